@@ -1,0 +1,1 @@
+"""The formula engine. Units are bytes, seconds, FLOPs and USD."""

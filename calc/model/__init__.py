@@ -1,0 +1,1 @@
+"""What a model is: its architecture and precision, and the readers that find them."""

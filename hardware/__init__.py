@@ -1,0 +1,1 @@
+"""What machines are and cost: the catalog as data, and its loader."""

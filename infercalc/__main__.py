@@ -1,0 +1,5 @@
+"""`python -m infercalc`."""
+
+from infercalc.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What really happened: decode runs, load tests, importers, the store and calibration."""
