@@ -32,6 +32,7 @@ class Weights:
     role: Role
     params: int
     max_split: int = ANY_SPLIT
+    module: str = ""  # the usual name within a layer, by which quantisers include or skip it
 
 
 @dataclass(frozen=True)
