@@ -1,0 +1,151 @@
+"""Tables as people save them: any delimiter, titles, empty rows, decimal commas."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from intake.dates import day_comes_first, year_first
+from intake.errors import InputError
+from intake.header import Header, find_header, spellings
+from intake.numbers import DecimalMark, decimal_mark, with_decimal_point
+from intake.text import MAX_BYTES, Progress, Source, read_lines
+
+MAX_ROWS = 200_000
+MAX_CELLS = 10_000_000
+HEADER_WITHIN_LINES = 50
+
+FORMULA_START = re.compile(r"'*[\s]*[=+\-@]|'*[\t\r]")
+"""Text that a spreadsheet would run. Exports put an apostrophe before it; reading takes it off."""
+
+_DATE_COLUMN = re.compile(r"date|time|as_of|day|created")
+
+
+class Row(dict[str, str]):
+    """A row's cells by column name, without the empty ones, and its `line` in the file."""
+
+    __slots__ = ("line",)
+
+    def __init__(self, cells: Iterable[tuple[str, str]], line: int) -> None:
+        super().__init__(cells)
+        self.line = line
+
+
+@dataclass(frozen=True)
+class Table:
+    """Column names are lower case with underscores. Iterating gives the rows."""
+
+    columns: tuple[str, ...]
+    rows: list[Row]
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def _check_columns(header: Header, field: str, required: Sequence[str]) -> None:
+    if missing := [name for name in required if name not in header.columns]:
+        found = ", ".join(repr(heading[:30]) for heading in header.headings[:12] if heading)
+        raise InputError(f"{field}: no column for {', '.join(missing)}. The header has {found}.")
+    for name, count in Counter(header.columns).items():
+        if name and count > 1:
+            raise InputError(f"{field}: the column {name[:60]!r} appears twice. Keep one.")
+
+
+def _data_rows(lines: Iterable[str], header: Header, field: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(
+        chain(lines, ["\n", "\n"]), delimiter=header.delimiter, skipinitialspace=True
+    )
+    width, headings = len(header.columns), list(header.headings)
+    line = last = header.end + 1
+    cells = [""]
+    try:
+        for cells in reader:
+            text = "".join(cells).strip()
+            is_comment = text[:1] == "#" and width > 1 and (len(cells) == 1 or text[:2] == "# ")
+            if text and not is_comment and cells != headings:
+                if len(cells) > width and "".join(cells[width:]).strip():
+                    raise InputError(
+                        f"{field}, line {line}: {len(cells)} cells under {width} headings. "
+                        f"Put quotes around a value that contains {header.delimiter!r}."
+                    )
+                last = line
+                yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
+            line = header.end + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{field}, line {line}: {error}. Is a quote left open?") from None
+    if cells:  # the blank lines added at the end were swallowed by a cell
+        raise InputError(f"{field}, line {last}: a quote is opened and never closed.")
+
+
+def scan_table(
+    source: Source,
+    field: str,
+    required: Sequence[str] = (),
+    aliases: Mapping[str, str] | None = None,
+    *,
+    max_bytes: int = MAX_BYTES,
+    progress: Progress | None = None,
+) -> tuple[Header, Iterator[tuple[int, list[str]]]]:
+    """The header, and each row's line number and cells as written, for files too big to hold."""
+    lines = read_lines(source, field, max_bytes=max_bytes, progress=progress)
+    head = list(islice(lines, HEADER_WITHIN_LINES))
+    header = find_header(head, field, spellings(required, aliases))
+    _check_columns(header, field, required)
+    return header, _data_rows(chain(head[header.end :], lines), header, field)
+
+
+def decimal_marks(columns: Sequence[Sequence[str]], delimiter: str) -> list[DecimalMark]:
+    """Each column's mark: the one that it shows, or else the one that most columns show.
+
+    With nothing to go by, a file with semicolons may have either and any other has points.
+    """
+    own = [decimal_mark(cells) for cells in columns]
+    commas, points = own.count(","), own.count(".")
+    usual: DecimalMark = "," if commas > points else "."
+    if commas == points and (commas or delimiter == ";"):
+        usual = "?"
+    return [mark or usual for mark in own]
+
+
+def _unguarded(cell: str) -> str:
+    if cell[:1] == "'" and FORMULA_START.match(cell):
+        return cell[1:]
+    return cell[2:-1] if cell[:2] == '="' and cell[-1] == '"' and cell.count('"') == 2 else cell
+
+
+def _respelled(name: str, cells: Sequence[str], mark: DecimalMark) -> list[str]:
+    if _DATE_COLUMN.search(name):
+        day_first = day_comes_first(cells)
+        cells = [year_first(cell, day_first) for cell in cells]
+    return [_unguarded(with_decimal_point(cell, mark)) for cell in cells]
+
+
+def read_table(
+    source: Source,
+    field: str,
+    required: Sequence[str] = (),
+    aliases: Mapping[str, str] | None = None,
+) -> Table:
+    """A whole table. `aliases` maps other spellings of a heading to the column's name.
+
+    Cells stay text, for the types in `intake.values`. Decimal commas become points, and
+    dates take ISO order where their column shows whether the day comes first.
+    """
+    header, scanned = scan_table(source, field, required, aliases)
+    limit = min(MAX_ROWS, MAX_CELLS // len(header.columns))
+    found = list(islice(scanned, limit + 1))
+    if len(found) > limit:
+        raise InputError(f"{field}: the table is over the limit of {limit:,} rows. Split it.")
+    named = {name: index for index, name in enumerate(header.columns) if name}
+    written = [[cells[index].strip() for _, cells in found] for index in named.values()]
+    columns = map(_respelled, named, written, decimal_marks(written, header.delimiter))
+    rows = [
+        Row(((name, cell) for name, cell in zip(named, cells, strict=True) if cell), line)
+        for (line, _), *cells in zip(found, *columns, strict=True)
+    ]
+    return Table(tuple(named), [row for row in rows if row])
