@@ -1,44 +1,95 @@
 """One device, in the catalog's units, with the base-unit views that the formulas use."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from intake.values import Date, Flag, Number, PositiveCount
 
 Compute = Literal["fp32", "fp16", "bf16", "fp8", "int8", "fp4"]
 Fabric = Literal["switch", "mesh", "pcie", "none"]
+
+UNREPORTED_SHARE = 0.92
+"""Of the nominal GB, as GiB, where no driver's figure is known. The lowest reported is 0.933."""
+
+UNIFIED_SHARE = 0.75
+SMALL_UNIFIED_SHARE = 2 / 3
+SMALL_UNIFIED_GB = 32
+"""What macOS lets the GPU have of memory shared with the system: less on small machines."""
+
+
+def _split_names(names: object) -> object:
+    if not isinstance(names, str):
+        return names
+    return tuple(name.strip() for name in names.replace(";", "|").split("|") if name.strip())
+
+
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+Names = Annotated[tuple[Label, ...], Field(max_length=50), BeforeValidator(_split_names)]
+# The upper bounds are far above any device, and catch a figure given in the wrong unit.
+Figure = Annotated[Number, Field(ge=0.001, le=1e6)]
 
 
 class Accelerator(BaseModel):
     """Rates are dense peaks in decimal units; an absent rate means no native support."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", str_strip_whitespace=True, coerce_numbers_to_str=True
+    )
 
-    id: str
-    name: str
-    vendor: str
+    id: Label
+    name: Label
+    vendor: Label
     architecture: str = ""
-    memory_gb_nominal: float
-    memory_mib_reported: float | None = None
-    unified_memory: bool = False
-    bandwidth_gb_s: float
-    fp32_tflops: float | None = None
-    fp16_tflops: float | None = None
-    bf16_tflops: float | None = None
-    fp8_tflops: float | None = None
-    int8_tops: float | None = None
-    fp4_tflops: float | None = None
+    memory_gb_nominal: Annotated[Figure, Field(le=50_000)]
+    memory_mib_reported: Annotated[Number, Field(ge=1, le=1e8)] | None = None
+    unified_memory: Flag = False
+    bandwidth_gb_s: Figure
+    fp32_tflops: Figure | None = None
+    fp16_tflops: Figure | None = None
+    bf16_tflops: Figure | None = None
+    fp8_tflops: Figure | None = None
+    int8_tops: Figure | None = None
+    fp4_tflops: Figure | None = None
     link: str = "none"
-    link_gb_s_per_direction: float | None = None
-    devices_per_node: int = 1
-    network_gb_s_per_device: float | None = None
-    tdp_w: float | None = None
+    link_gb_s_per_direction: Figure | None = None
+    devices_per_node: Annotated[PositiveCount, Field(le=10_000)] = 1
+    network_gb_s_per_device: Figure | None = None
+    tdp_w: Figure | None = None
     peaks: Literal["datasheet", "probed"] = "datasheet"
+    driver_names: Names = ()
+    aliases: Names = ()
     source: str = ""
+    as_of: Date | None = None
+
+    @model_validator(mode="after")
+    def _can_compute(self) -> Self:
+        if not (self.fp32_tflops or self.fp16_tflops or self.bf16_tflops):
+            raise ValueError("give at least one of bf16_tflops, fp16_tflops and fp32_tflops.")
+        return self
+
+    @property
+    def _assumed_share(self) -> float:
+        if not self.unified_memory:
+            return UNREPORTED_SHARE
+        return UNIFIED_SHARE if self.memory_gb_nominal > SMALL_UNIFIED_GB else SMALL_UNIFIED_SHARE
 
     @property
     def memory_bytes(self) -> float:
-        """The memory that an engine sees on the device."""
-        return (self.memory_mib_reported or self.memory_gb_nominal * 900) * 2**20
+        """The memory that an engine sees on the device.
+
+        A reported figure is used as it is: on a Mac it already is the GPU's share.
+        """
+        if self.memory_mib_reported:
+            return self.memory_mib_reported * 2**20
+        return float(round(self._assumed_share * self.memory_gb_nominal * 2**30))
+
+    @property
+    def memory_basis(self) -> str:
+        """Where `memory_bytes` comes from, in words."""
+        if self.memory_mib_reported:
+            return "reported by the driver"
+        return f"assumed: {self._assumed_share:.0%} of the nominal {self.memory_gb_nominal:g} GB"
 
     @property
     def bandwidth(self) -> float:

@@ -1,0 +1,91 @@
+"""A user's own devices and prices, as records read from CSV or JSON and not yet checked."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hardware.accelerator import Accelerator
+from hardware.offer import Offer
+from intake.errors import InputError, unknown
+from intake.header import name_columns, spellings
+from intake.table import read_table
+from intake.text import Source, parse_json, read_text
+
+FORMAT_VERSION = 1
+MAX_BYTES = 8 * 2**20
+MAX_RECORDS = 10_000
+
+_FIELDS = (*Accelerator.model_fields, *Offer.model_fields, "usd_per_device_hour")
+_ALIASES = {name: name for name in _FIELDS} | {
+    "memory_gb": "memory_gb_nominal",
+    "price_kind": "kind",
+    "date": "as_of",
+}
+_SPELLINGS = spellings((), _ALIASES)
+
+
+@dataclass(frozen=True)
+class Addition:
+    """One record, and `where` it stands for messages. `origin` is its source if it names none."""
+
+    fields: Mapping[str, Any]
+    where: str
+    origin: str
+
+
+def from_records(records: Iterable[Any], field: str, origin: str) -> list[Addition]:
+    """Records with the catalog's field names, in any letter case. Empty text is left out."""
+    additions = []
+    for number, record in enumerate(records, 1):
+        where = f"{field}, record {number}"
+        if not isinstance(record, Mapping):
+            raise InputError(f"{where}: expected an object with a device's or a price's fields.")
+        names = name_columns([str(key) for key in record], _SPELLINGS)
+        fields = {k: v for k, v in zip(names, record.values(), strict=True) if v != ""}
+        additions.append(Addition(fields, where, origin))
+        _check_count(number, field)
+    return additions
+
+
+def _check_count(count: int, field: str) -> None:
+    if count > MAX_RECORDS:
+        raise InputError(f"{field}: over the limit of {MAX_RECORDS:,} devices and prices.")
+
+
+def document_records(document: Any, field: str) -> list[Any]:
+    """The records of a catalog document, of a list of records, or of one record."""
+    if isinstance(document, list):
+        return document
+    sections = ("format_version", "accelerators", "prices")
+    if not isinstance(document, dict) or not document.keys() & sections:
+        return [document]
+    version = document.get("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{field}: format_version is {str(version)[:20]}, and this infercalc reads "
+            f"{FORMAT_VERSION}. Upgrade infercalc to use the file."
+        )
+    for key in document:
+        if key not in sections:
+            raise unknown(field, key, sections)
+        if key != "format_version" and not isinstance(document[key], list):
+            raise InputError(f"{field}: {key} must be a list.")
+    return [*document.get("accelerators", []), *document.get("prices", [])]
+
+
+def read_additions(source: Source | Iterable[Mapping[str, Any]], field: str) -> list[Addition]:
+    """The records in a CSV or JSON file, told apart by content, or those given directly."""
+    if not isinstance(source, Path | bytes):
+        return from_records(source, field, "entered by the user")
+    origin = f"the user's file {source.name}" if isinstance(source, Path) else "the user's file"
+    text = read_text(source, field, max_bytes=MAX_BYTES)
+    if text.lstrip().startswith(("{", "[")):
+        additions = from_records(document_records(parse_json(text, field), field), field, origin)
+    else:
+        table = read_table(text.encode(), field, aliases=_ALIASES)
+        _check_count(len(table), field)
+        additions = [Addition(row, f"{field}, line {row.line}", origin) for row in table]
+    if not additions:
+        raise InputError(f"{field}: the file has no devices and no prices.")
+    return additions
