@@ -51,7 +51,7 @@ def _spelled_out(text: str) -> datetime:
 
     text = re.sub(r"^\[?(\d+/[A-Za-z]{3}/\d{4}):([^\]]*)\]?$", r"\1 \2", text)  # web server logs
     one, other = (
-        parse(text, default, yearfirst=bool(_YEAR_FIRST.match(text)), tzinfos=_zone_offset)
+        parse(text, default=default, yearfirst=bool(_YEAR_FIRST.match(text)), tzinfos=_zone_offset)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
     )
     if one != other:

@@ -23,7 +23,7 @@ _BINARY_SUFFIXES = {"k": 2**10, "m": 2**20}
 
 
 class Ambiguous(str):
-    """A cell such as `1,024` in a table that does not show what its commas mean."""
+    """A cell such as `1,024` or `1.024` in a table that does not show its decimal mark."""
 
 
 def _bare(text: str) -> str:
@@ -65,8 +65,8 @@ def parse_number(text: object, field: str) -> float:
     from uses decimal commas. Booleans are not numbers.
     """
     if isinstance(text, Ambiguous):
-        whole, decimal = text.replace(",", ""), text.replace(",", ".")
-        raise problem(field, str(text), f"could mean {whole} or {decimal}. Write one of those.")
+        fix = f"Write {text[:-4]}{text[-3:]} for thousands, or {text}0 for decimals."
+        raise problem(field, str(text), f"is ambiguous in this file. {fix}")
     if isinstance(text, str):
         percent = text.rstrip().endswith("%")
         if (plain := _plain(text.rstrip().removesuffix("%"))) is None:
@@ -95,6 +95,8 @@ def parse_count(text: object, field: str) -> int:
         value = bare = str(text).strip()
         if (scale := _BINARY_SUFFIXES.get(bare[-1:].lower())) and is_number(bare[:-1]):
             value = round(min(max(parse_number(bare[:-1], field), -1), MAX_COUNT) * scale)
+        elif isinstance(text, Ambiguous) and not bare.endswith(".000"):
+            value = bare[:-4] + bare[-3:]
         elif "." in bare and _EITHER_WAY.fullmatch(bare):
             fix = f"Write {bare.replace('.', '')} if that is meant, or a whole number."
             raise problem(field, text, f"is ambiguous. {fix}")
@@ -130,6 +132,6 @@ def with_decimal_point(cell: str, mark: DecimalMark) -> str:
     bare = _bare(cell)
     if _EITHER_WAY.fullmatch(bare):
         if mark == "?":
-            return Ambiguous(bare) if "," in bare else cell
+            return Ambiguous(bare)
         return bare.replace(".", "").replace(",", ".")
     return _plain(cell) or cell
