@@ -37,6 +37,8 @@ def _check_consistent(device: Accelerator, where: str) -> None:
             f"{where}: memory_mib_reported is {reported:g} MiB, which is not about the "
             f"{nominal:g} GB of memory_gb_nominal. Check their units."
         )
+    if device.link_gb_s_per_direction and device.fabric == "none":
+        raise InputError(f"{where}: link_gb_s_per_direction needs a link, such as NVLink or PCIe.")
 
 
 def device_from(addition: Addition, base: Accelerator | None) -> tuple[Accelerator, dict[str, Any]]:

@@ -47,9 +47,10 @@ def _zone_offset(name: str | None, offset: int | None) -> int | None:
 
 def _spelled_out(text: str) -> datetime:
     """Any other spelling. Reading it against two defaults shows whether it has a whole date."""
-    from dateutil.parser import parse
+    from dateutil.parser import parse  # type: ignore[import-untyped, unused-ignore]
 
     text = re.sub(r"^\[?(\d+/[A-Za-z]{3}/\d{4}):([^\]]*)\]?$", r"\1 \2", text)  # web server logs
+    one: datetime
     one, other = (
         parse(text, default=default, yearfirst=bool(_YEAR_FIRST.match(text)), tzinfos=_zone_offset)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))

@@ -103,6 +103,13 @@ def _blocks(source: Source, field: str, max_bytes: int, progress: Progress | Non
         raise InputError(f"{field}: cannot read {name}: {error.strerror or error}.") from None
 
 
+def rereadable(source: Source, field: str) -> Source:
+    """The source, or the text of a pipe, which can be read only once."""
+    if isinstance(source, bytes) or os.path.isfile(source):  # noqa: PTH113
+        return source
+    return read_text(source, field).encode()
+
+
 def read_text(source: Source, field: str, *, max_bytes: int = MAX_BYTES) -> str:
     """A whole file. UTF-8, UTF-16, UTF-32, Windows-1252 and gzip are told apart by content."""
     return "".join(_blocks(source, field, max_bytes, None))

@@ -1,0 +1,1 @@
+"""Recorded traffic: traces of requests, and the readers of their formats."""

@@ -1,0 +1,143 @@
+"""`infercalc hardware`: the catalog, with prices."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from infercalc import formatting
+from infercalc.api.hardware import hardware
+from infercalc.cli.output import CsvFlag, JsonFlag, emit, note, print_fields, print_table, say, warn
+
+_DEVICE_COLUMNS = {
+    "id": "id",
+    "memory": "memory",
+    "bandwidth_gb_s": "GB/s",
+    "wide_tflops": "16-bit TFLOP/s",
+    "price": "$/hour",
+    "highest": "up to",
+    "provider": "provider",
+    "price_as_of": "as of",
+}
+_OFFER_COLUMNS = {
+    "provider": "provider",
+    "instance": "instance",
+    "devices": "devices",
+    "kind": "kind",
+    "price": "device $/hour",
+    "as_of": "as of",
+}
+_RATES = {
+    "fp32_tflops": "FP32",
+    "fp16_tflops": "FP16",
+    "bf16_tflops": "BF16",
+    "fp8_tflops": "FP8",
+    "int8_tops": "INT8",
+    "fp4_tflops": "FP4",
+}
+
+
+def _listed(device: dict[str, Any]) -> dict[str, Any]:
+    price, highest = device["usd_per_device_hour"], device["usd_per_device_hour_max"]
+    mark = "*" if price is None and device["price_kinds"] else ""
+    mark = "†" if device["price_kind"] == "community" else mark
+    return device | {
+        "memory": "~" * (not device["memory_mib_reported"])
+        + formatting.gib(device["memory_bytes"]),
+        "wide_tflops": max(device["bf16_tflops"] or 0, device["fp16_tflops"] or 0) or None,
+        "price": formatting.usd(price),
+        "highest": formatting.usd(highest) if highest != price else None,
+        "provider": (device["provider"] or "") + mark or None,
+    }
+
+
+def _show_catalog(devices: list[dict[str, Any]], price_kind: str) -> None:
+    rows = [_listed(device) for device in devices]
+    print_table(rows, _DEVICE_COLUMNS)
+    say(f"\nPrices are {price_kind}, for one device. Rates are dense peaks.")
+    marks = {
+        "~": "assumed: no figure from the driver is known.",
+        "*": "has other prices: see `infercalc hardware ID`.",
+        "†": "may be a community host.",
+    }
+    for mark, meaning in marks.items():
+        if any(mark in f"{row['memory']}{row['provider']}" for row in rows):
+            say(f"{mark} {meaning}")
+
+
+def _price_line(device: dict[str, Any]) -> str:
+    price, highest = device["usd_per_device_hour"], device["usd_per_device_hour_max"]
+    if price is None:
+        return formatting.NO_PRICE
+    span = f"; others up to {formatting.usd(highest)}" if highest != price else ""
+    offer = f"{device['provider']}, {device['price_kind']}, {device['price_as_of']}"
+    return f"{formatting.usd(price)} a device-hour ({offer}){span}"
+
+
+def _show_device(device: dict[str, Any]) -> None:
+    def figure(key: str, unit: str) -> str | None:
+        return device[key] and f"{formatting.number(device[key], 4)} {unit}"
+
+    rates = [figure(key, name) for key, name in _RATES.items() if device[key]]
+    link = figure("link_gb_s_per_direction", f"GB/s each way, {device['link']}")
+    fields = {
+        "Device": f"{device['name']} ({device['id']})",
+        "Maker": ", ".join(filter(None, (device["vendor"], device["architecture"]))),
+        "Memory": f"{formatting.gib(device['memory_bytes'])} ({device['memory_basis']})",
+        "Bandwidth": figure("bandwidth_gb_s", f"GB/s ({device['peaks']})"),
+        "Dense TFLOP/s": rates,
+        "Link": link and f"{link}, among {device['devices_per_node']} devices",
+        "Network": figure("network_gb_s_per_device", "GB/s a device"),
+        "Power": figure("tdp_w", "W"),
+        "Also called": device["driver_names"] + device["aliases"],
+        "Source": device["source"],
+        "Price": _price_line(device),
+    }
+    print_fields((label, value) for label, value in fields.items() if value)
+    if offers := device["offers"]:
+        say()
+        rows = [o | {"price": formatting.usd(o["usd_per_device_hour"])} for o in offers]
+        print_table(rows, _OFFER_COLUMNS)
+        say(f"\nPrices from: {'; '.join(dict.fromkeys(offer['source'] for offer in offers))}")
+    for warning in device["warnings"]:
+        warn(warning)
+
+
+def _file(flag: str, help: str) -> Any:
+    return typer.Option(flag, metavar="FILE", help=help)
+
+
+def command(
+    id: Annotated[
+        str | None, typer.Argument(help="A device's id, name or driver name; else all are listed.")
+    ] = None,
+    provider: Annotated[str | None, typer.Option(help="Price at this provider only.")] = None,
+    price_kind: Annotated[
+        str, typer.Option(help="on-demand, spot, reserved or community.")
+    ] = "on-demand",
+    catalog: Annotated[
+        Path | None, _file("--catalog", "Devices and prices (CSV or JSON), for this run only.")
+    ] = None,
+    add: Annotated[
+        Path | None, _file("--add", "Devices and prices (CSV or JSON) to keep for every run.")
+    ] = None,
+    remove: Annotated[
+        str | None, typer.Option(metavar="ID", help="Forget what you added for this device.")
+    ] = None,
+    as_json: JsonFlag = False,
+    csv: CsvFlag = None,
+) -> None:
+    """List accelerators with their prices, or add your own."""
+    result = hardware(id, catalog, provider=provider, price_kind=price_kind, add=add, remove=remove)
+    if add is not None:
+        note(f"Stored what {add} holds. Undo it with --remove ID.")
+    if remove is not None:
+        note(f"Removed your additions for {remove}.")
+
+    def show() -> None:
+        if isinstance(result, dict):
+            _show_device(result)
+        elif result:
+            _show_catalog(result, price_kind)
+
+    emit(result, as_json=as_json, csv=csv, show=show)
