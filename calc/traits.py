@@ -1,0 +1,111 @@
+"""The classes that a deployment belongs to, which are all that a profile knows of it.
+
+A trait is `kind:label` with a weight: 1, or for the age traits the engine's age in years. None
+names a model, a publisher or a row.
+"""
+
+from typing import TypeAlias
+
+from calc.deployment import Deployment
+from calc.model.blocks.attention import Attention
+from calc.model.parts import Role
+
+Traits: TypeAlias = tuple[tuple[str, float], ...]
+
+MECHANISMS = {
+    "random arrivals": "random arrivals and their tails",
+    "several nodes": "a replica over several nodes",
+    "pipelining": "pipeline parallelism",
+    "context parallelism": "context parallelism",
+    "data-parallel attention": "data-parallel attention",
+    "speculation": "speculative decoding",
+    "prefix caching": "prefix caching",
+    "recurrent layers": "recurrent layers",
+    "sparse attention": "sparse attention",
+}
+"""What the formulas model but a profile's measurements may not have exercised."""
+
+
+def traits(deployment: Deployment) -> Traits:
+    accelerator, engine = deployment.accelerator, deployment.engine.name
+    vendor, age = accelerator.vendor, round(deployment.release.age, 3)
+    weights = _format_class(deployment)
+    labels = [
+        "all:",
+        f"engine:{engine}",
+        f"vendor:{vendor}",
+        f"chip:{chip(deployment)}",
+        f"device:{accelerator.id}",
+        f"format:{weights}",
+        f"cache:{'wide' if deployment.kv_format.bits >= 16 else 'narrow'}",
+        f"fabric:{_fabric_class(deployment)}",
+        f"mixer:{_mixer_class(deployment)}",
+        f"engine_vendor:{engine}/{vendor}",
+        f"engine_format:{engine}/{weights}",
+        *(f"own:{scope}" for scope in own_scopes(deployment)),
+    ]
+    aged = ["age:", f"engine_age:{engine}", f"vendor_age:{vendor}"] if age else []
+    return (*((label, 1.0) for label in labels), *((label, age) for label in aged))
+
+
+def own_scopes(deployment: Deployment) -> tuple[str, str]:
+    """Where a user's calibration applies: an engine on a device, and in one precision and tp."""
+    mode = "" if deployment.settings.graphs else " (eager)"
+    broad = f"{deployment.engine.name}{mode} on {deployment.accelerator.id}"
+    return broad, f"{broad} in {deployment.precision.name} at tp {deployment.layout.tp}"
+
+
+def chip(deployment: Deployment) -> str:
+    """The device's generation. Apple's differ too little for each to have a class."""
+    accelerator = deployment.accelerator
+    if accelerator.vendor == "Apple":
+        return "Apple"
+    return accelerator.architecture.removesuffix(" Ultra") or accelerator.id
+
+
+def neighbourhood(deployment: Deployment) -> str:
+    """Measurements that share this count as taken nearby."""
+    kind = "experts" if deployment.architecture.routing else "dense"
+    return f"{deployment.engine.name}/{chip(deployment)}/{kind}"
+
+
+def mechanisms(deployment: Deployment, is_open: bool, cached: bool) -> list[str]:
+    """Those of `MECHANISMS` that a result rests on."""
+    layout, blocks = deployment.layout, [block for _, block in deployment.architecture.blocks]
+    used = (
+        is_open,
+        layout.devices > deployment.accelerator.devices_per_node,
+        layout.pp > 1 and deployment.engine.pipelines,
+        layout.cp > 1,
+        layout.dp > 1,
+        deployment.speculation.draft_tokens > 0,
+        cached,
+        any(block.states and not block.caches for block in blocks),
+        any(cache.span for block in blocks for cache in block.caches),
+    )
+    return [name for name, is_used in zip(MECHANISMS, used, strict=True) if is_used]
+
+
+def _format_class(deployment: Deployment) -> str:
+    """How most weights multiply: wide, natively narrow, or packed and widened on the way."""
+    role = Role.EXPERTS if deployment.architecture.routing else Role.DENSE
+    held = deployment.precision.format(role)
+    if held.bits >= 16:
+        return "wide"
+    if held.compute in ("fp8", "fp4", "int8") and deployment.accelerator.native_tflops(
+        held.compute
+    ):
+        return "native 4-bit" if held.compute == "fp4" else "native 8-bit"
+    return "packed"
+
+
+def _fabric_class(deployment: Deployment) -> str:
+    """Past a pair of cards, PCIe traffic crosses the host's bridges."""
+    fabric = deployment.accelerator.fabric
+    return "pcie, shared" if fabric == "pcie" and deployment.layout.stage_devices > 2 else fabric
+
+
+def _mixer_class(deployment: Deployment) -> str:
+    """Latent, sparse and recurrent mixers take more kernels than plain attention."""
+    mixers = [group.mixer for group in deployment.architecture.groups if group.mixer]
+    return "plain" if all(isinstance(mixer, Attention) for mixer in mixers) else "compound"
