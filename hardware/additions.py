@@ -10,7 +10,8 @@ from hardware.offer import Offer
 from intake.errors import InputError, unknown
 from intake.header import name_columns, spellings
 from intake.table import read_table
-from intake.text import Source, parse_json, read_text
+from intake.text import Source, looks_like_json, parse_json, read_text
+from intake.values import parse_count
 
 FORMAT_VERSION = 1
 MAX_BYTES = 8 * 2**20
@@ -61,7 +62,7 @@ def document_records(document: Any, field: str) -> list[Any]:
     if not isinstance(document, dict) or not document.keys() & sections:
         return [document]
     version = document.get("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if parse_count(version, f"{field}: format_version") != FORMAT_VERSION:
         raise InputError(
             f"{field}: format_version is {str(version)[:20]}, and this infercalc reads "
             f"{FORMAT_VERSION}. Upgrade infercalc to use the file."
@@ -80,7 +81,7 @@ def read_additions(source: Source | Iterable[Mapping[str, Any]], field: str) -> 
         return from_records(source, field, "entered by the user")
     origin = f"the user's file {source.name}" if isinstance(source, Path) else "the user's file"
     text = read_text(source, field, max_bytes=MAX_BYTES)
-    if text.lstrip().startswith(("{", "[")):
+    if looks_like_json(text):
         additions = from_records(document_records(parse_json(text, field), field), field, origin)
     else:
         table = read_table(text.encode(), field, aliases=_ALIASES)

@@ -1,6 +1,7 @@
 """Turning a user's record into a device or an offer, with what it leaves out filled in."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,10 +11,11 @@ from hardware.offer import Offer
 from intake.errors import InputError
 from intake.values import parse_count, parse_number, validated
 
-REMARKS = ("checked", "notes", "note", "comment")
-"""Columns that a file may have for its readers' sake."""
+REMARKS = ("notes", "note", "comments", "comment", "remarks", "description", "url", "checked")
+"""Columns that a file may have for its readers' sake. Any other unknown one may be a typo."""
 
 _PRICES = ("usd_per_instance_hour", "usd_per_device_hour")
+_COMMUNITY = re.compile("community|cheapest tier", re.IGNORECASE)
 _REPORTED_SHARES = (0.5, 1.1)
 
 
@@ -44,6 +46,11 @@ def _check_consistent(device: Accelerator, where: str) -> None:
 def device_from(addition: Addition, base: Accelerator | None) -> tuple[Accelerator, dict[str, Any]]:
     """The device, and the fields that the record set. The others stay as in `base`."""
     given = _given(addition)
+    if "memory_basis" in given:
+        raise InputError(
+            f"{addition.where}: this is a listing, with derived columns. To use it as a catalog, "
+            "delete the columns from memory_bytes on."
+        )
     if misplaced := [name for name in given if name in (*_PRICES, "provider")]:
         raise InputError(
             f"{addition.where}: {misplaced[0]} belongs to a price. Give the price a row of its "
@@ -89,7 +96,7 @@ def offer_from(addition: Addition, find: Callable[[str], Accelerator]) -> Offer:
             del given["usd_per_device_hour"]
     except InputError as error:
         raise InputError(f"{addition.where}: {error}") from None
-    if str(given.get("provider")).lower().endswith("community"):
+    if _COMMUNITY.search(f"{given.get('provider')} {given.get('instance')}"):
         given["kind"] = "community"
     defaults = {"instance": f"{devices}x {given['hardware']}", "source": addition.origin}
     return validated(Offer, defaults | given, addition.where)

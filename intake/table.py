@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from itertools import chain, islice
 from intake.dates import day_comes_first, year_first
 from intake.errors import InputError
 from intake.header import Header, find_header, spellings
-from intake.numbers import DecimalMark, decimal_mark, with_decimal_point
+from intake.numbers import DecimalMark, decimal_mark, is_number, with_decimal_point
 from intake.text import MAX_BYTES, Progress, Source, read_lines
 
 MAX_ROWS = 200_000
@@ -20,6 +21,8 @@ HEADER_WITHIN_LINES = 50
 FORMULA_START = re.compile(r"'*[\s]*[=+\-@]|'*[\t\r]")
 """Text that a spreadsheet would run. Exports put an apostrophe before it; reading takes it off."""
 
+_INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: "", 0xFEFF: ""}
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
 _DATE_COLUMN = re.compile(r"date|time|as_of|day|created")
 
 
@@ -56,6 +59,19 @@ def _check_columns(header: Header, field: str, required: Sequence[str]) -> None:
             raise InputError(f"{field}: the column {name[:60]!r} appears twice. Keep one.")
 
 
+def _is_decoration(cells: list[str], width: int) -> bool:
+    """An empty row, a comment, a Markdown fence, or a spreadsheet's row of totals."""
+    text = "".join(cells).strip()
+    if text[:1].isdigit():
+        return False
+    if text.startswith(("#", "```")):
+        return width > 1 and (len(cells) == 1 or text.startswith("# "))
+    if _TOTAL.match(text):
+        label, *sums = filter(None, map(str.strip, cells))
+        return bool(_TOTAL.fullmatch(label) and sums and all(map(is_number, sums)))
+    return not text
+
+
 def _data_rows(lines: Iterable[str], header: Header, field: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(
         chain(lines, ["\n", "\n"]), delimiter=header.delimiter, skipinitialspace=True
@@ -65,9 +81,7 @@ def _data_rows(lines: Iterable[str], header: Header, field: str) -> Iterator[tup
     cells = [""]
     try:
         for cells in reader:
-            text = "".join(cells).strip()
-            is_comment = text[:1] == "#" and width > 1 and (len(cells) == 1 or text[:2] == "# ")
-            if text and not is_comment and cells != headings:
+            if cells != headings and not _is_decoration(cells, width):
                 if len(cells) > width and "".join(cells[width:]).strip():
                     raise InputError(
                         f"{field}, line {line}: {len(cells)} cells under {width} headings. "
@@ -112,6 +126,12 @@ def decimal_marks(columns: Sequence[Sequence[str]], delimiter: str) -> list[Deci
     return [mark or usual for mark in own]
 
 
+def _tidied(cell: str) -> str:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE)
+    return cell.strip()
+
+
 def _unguarded(cell: str) -> str:
     if cell[:1] == "'" and FORMULA_START.match(cell):
         return cell[1:]
@@ -142,7 +162,7 @@ def read_table(
     if len(found) > limit:
         raise InputError(f"{field}: the table is over the limit of {limit:,} rows. Split it.")
     named = {name: index for index, name in enumerate(header.columns) if name}
-    written = [[cells[index].strip() for _, cells in found] for index in named.values()]
+    written = [[_tidied(cells[index]) for _, cells in found] for index in named.values()]
     columns = map(_respelled, named, written, decimal_marks(written, header.delimiter))
     rows = [
         Row(((name, cell) for name, cell in zip(named, cells, strict=True) if cell), line)

@@ -134,6 +134,11 @@ def read_lines(
         yield last
 
 
+def looks_like_json(text: str) -> bool:
+    """Whether text is meant as JSON and not as a table, even if it opens with a comment."""
+    return text.lstrip().startswith(("{", "[", "//", "/*", "```json"))
+
+
 def _nested_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_NESTING + 1):

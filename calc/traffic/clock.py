@@ -14,13 +14,25 @@ from intake.numbers import is_number, parse_number, problem
 DAY_S = 86_400
 MAX_SPAN_DAYS = 1_000
 
-_EPOCH_UNITS = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3), (1e8, 1.0))
+_EPOCH_UNITS = (1.0, 1e-3, 1e-6, 1e-9)
 _SPREADSHEET_DAYS = (43_000, 51_000)
 _TIME_OF_DAY = re.compile(
     r"(.*?)(?<!\d)([012]?\d):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))?(?![\d.:])\s*(?:([AP])\.?M\.?)?(.*)",
     re.IGNORECASE,
 )
 _MINUTES_ALONE = re.compile(r"\d\d:\d\d[.,]\d")
+
+
+def _as_number(cell: object) -> float | None:
+    """None for text that is not a number. The usual cases come first, for speed."""
+    if type(cell) is str:
+        if len(cell) < 30 and cell.replace(".", "", 1).isdecimal():
+            return float(cell)
+        if ":" in cell or not is_number(cell):
+            return None
+    elif type(cell) is int and 0 <= cell < 10**30:
+        return float(cell)
+    return parse_number(cell, "time")
 
 
 class Clock:
@@ -41,10 +53,11 @@ class Clock:
     def add(self, cell: object) -> None:
         """Take a number, a date with a time of day, or either of those two alone."""
         day = 0
-        if type(cell) is not str or (":" not in cell and is_number(cell)):
-            value = parse_number(cell, "time")
+        if (number := _as_number(cell)) is not None:
+            value = number
             self._numbers += 1
         else:
+            cell = str(cell)
             try:
                 moment = datetime.fromisoformat(cell)
                 value = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
@@ -98,9 +111,9 @@ class Clock:
         return np.asarray(day_first if order else month_first)
 
     def epoch_unit_s(self) -> float | None:
-        """The unit that makes the numbers Unix times of these years, if any does."""
+        """The unit that makes the numbers Unix times of this century, if any does."""
         typical = abs(self._values[len(self._values) // 2])
-        return next((unit for least, unit in _EPOCH_UNITS if typical >= least), None)
+        return next((unit for unit in _EPOCH_UNITS if 1e9 <= typical * unit <= 4e9), None)
 
     def could_be_spreadsheet_days(self) -> bool:
         """Whether the numbers look like 45246.762, a spreadsheet's form of a recent date."""

@@ -1,5 +1,6 @@
 """The headings and JSON keys under which logs keep what a trace needs."""
 
+import re
 from collections.abc import Sequence
 
 from intake.header import column_name
@@ -56,17 +57,8 @@ ALIASES = {heading: name for name, others in _HEADINGS.items() for heading in (n
 
 def stated_unit_s(heading: str) -> float | None:
     """The seconds in one unit of a time column whose heading gives it: `time_ms`, `timeMs`."""
-    name = column_name(heading)
-    stems = (
-        "",
-        *_TIMES.split(),
-        *(f"{time}{e}" for time in _TIMES.split() for e in ("unix", "epoch")),
-    )
-    for stem in stems:
-        joined, prefix = name.replace("_", ""), stem.replace("_", "")
-        if joined.startswith(prefix) and joined[len(prefix) :] in _UNIT_S:
-            return _UNIT_S[joined[len(prefix) :]]
-    return None
+    last_word = column_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", heading)).split("_")[-1]
+    return _UNIT_S.get(last_word)
 
 
 def format_of(headings: Sequence[str], is_json: bool) -> str:

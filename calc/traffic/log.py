@@ -19,7 +19,8 @@ _FALSE = {"false", "no", "0"}
 
 
 def _is_absent(cell: object) -> bool:
-    return str(cell).strip().lower() in _ABSENT
+    text = str(cell).strip()
+    return len(text) < 5 and text.lower() in _ABSENT
 
 
 def _count(cell: object, field: str) -> int:
@@ -72,7 +73,7 @@ class Log:
         if hash_ids is not None:
             self.prefixes.add(hash_ids, input_tokens)
         if model and len(self.models) < _MAX_MODELS:
-            self.models.add(str(model).strip()[:60])
+            self.models.add(str(model).strip()[:60].lower())
 
     def _add_bucket(self, count: int, end: object) -> None:
         self.requests.append(count)

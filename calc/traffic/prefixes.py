@@ -28,7 +28,7 @@ class PrefixCounter:
             return
         if isinstance(hash_ids, str):
             hash_ids = hash_ids.strip("[] ").replace(",", " ").replace(";", " ").split()
-        if not isinstance(hash_ids, list) or not all(isinstance(x, int | str) for x in hash_ids):
+        if not isinstance(hash_ids, list) or not set(map(type, hash_ids)) <= {int, float, str}:
             raise problem("hash_ids", hash_ids, "is not a list of ids.")
         blocks = len(hash_ids)
         known = next((n for n, block in enumerate(hash_ids) if block not in self._seen), blocks)

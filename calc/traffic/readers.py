@@ -16,6 +16,7 @@ from intake.table import decimal_marks, scan_table
 from intake.text import (
     Progress,
     Source,
+    looks_like_json,
     parse_json,
     read_json,
     read_json_lines,
@@ -131,7 +132,7 @@ def read_requests(source: Source, progress: Progress | None) -> Requests:
     lines = (line.strip() for line in read_lines(source, _FIELD, max_bytes=MAX_BYTES))
     first_line = next(filter(None, lines), "")
     log = Log()
-    if first_line.startswith(("{", "[")):
+    if looks_like_json(first_line):
         _read_json(source, first_line, log, progress)
     else:
         _read_table(source, log, progress)
