@@ -15,11 +15,11 @@ Additions = str | PathLike[str] | bytes | Sequence[Mapping[str, Any]]
 
 
 def _source(additions: Additions, field: str) -> Path | bytes | Sequence[Mapping[str, Any]]:
-    if isinstance(additions, (str, PathLike)):
+    if isinstance(additions, bytes | list | tuple):
+        return additions
+    if isinstance(additions, str | PathLike):
         return Path(additions)
-    if not isinstance(additions, bytes | Sequence):
-        raise InputError(f"{field}: give a file's path, its bytes, or a list of records.")
-    return additions
+    raise InputError(f"{field}: give a file's path, its bytes, or a list of records.")
 
 
 def catalog_for(catalog: Additions | Catalog | None) -> Catalog:

@@ -11,11 +11,10 @@ from infercalc.cli.output import CsvFlag, JsonFlag, emit, note, print_fields, pr
 
 _DEVICE_COLUMNS = {
     "id": "id",
-    "memory": "memory",
+    "memory": "GiB",
     "bandwidth_gb_s": "GB/s",
     "wide_tflops": "16-bit TFLOP/s",
     "price": "$/hour",
-    "highest": "up to",
     "provider": "provider",
     "price_as_of": "as of",
 }
@@ -41,12 +40,12 @@ def _listed(device: dict[str, Any]) -> dict[str, Any]:
     price, highest = device["usd_per_device_hour"], device["usd_per_device_hour_max"]
     mark = "*" if price is None and device["price_kinds"] else ""
     mark = "†" if device["price_kind"] == "community" else mark
+    assumed = "" if device["memory_mib_reported"] else "~"
+    span = f"-{formatting.usd(highest)[1:]}" if highest != price else ""
     return device | {
-        "memory": "~" * (not device["memory_mib_reported"])
-        + formatting.gib(device["memory_bytes"]),
+        "memory": assumed + formatting.gib(device["memory_bytes"]).removesuffix(" GiB"),
         "wide_tflops": max(device["bf16_tflops"] or 0, device["fp16_tflops"] or 0) or None,
-        "price": formatting.usd(price),
-        "highest": formatting.usd(highest) if highest != price else None,
+        "price": formatting.usd(price) + span,
         "provider": (device["provider"] or "") + mark or None,
     }
 
@@ -54,7 +53,7 @@ def _listed(device: dict[str, Any]) -> dict[str, Any]:
 def _show_catalog(devices: list[dict[str, Any]], price_kind: str) -> None:
     rows = [_listed(device) for device in devices]
     print_table(rows, _DEVICE_COLUMNS)
-    say(f"\nPrices are {price_kind}, for one device. Rates are dense peaks.")
+    say(f"\nPrices are {price_kind}, for one device, from the provider shown to the dearest.")
     marks = {
         "~": "assumed: no figure from the driver is known.",
         "*": "has other prices: see `infercalc hardware ID`.",

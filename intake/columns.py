@@ -1,0 +1,52 @@
+"""A long table by columns, with each distinct cell held and respelled once."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import count, islice
+from typing import NamedTuple
+
+from intake.errors import InputError
+from intake.table import decimal_marks, respelled, scan_table
+from intake.text import Progress, Source
+
+MAX_FILE_BYTES = 2**31
+_BLOCK_ROWS = 4096
+
+
+class Columns(NamedTuple):
+    rows: int
+    columns: dict[str, tuple[list[str], "array[int]"]]  # distinct cells, and each row's index
+    ignored: list[str]
+
+
+def read_columns(
+    source: Source,
+    field: str,
+    wanted: Sequence[str],
+    required: Sequence[str],
+    aliases: Mapping[str, str],
+    max_rows: int,
+    progress: Progress | None = None,
+) -> Columns:
+    """The `wanted` columns that the table has, with cells as `read_table` would give them."""
+    spellings = {**{name: name for name in wanted}, **aliases}
+    header, scanned = scan_table(
+        source, field, required, spellings, max_bytes=MAX_FILE_BYTES, progress=progress
+    )
+    places = {name: place for place, name in enumerate(header.columns) if name in wanted}
+    seen: dict[str, dict[str, int]] = {name: defaultdict(count().__next__) for name in places}
+    codes = {name: array("i") for name in places}
+    rows = 0
+    while block := [cells for _, cells in islice(scanned, _BLOCK_ROWS)]:
+        if (rows := rows + len(block)) > max_rows:
+            raise InputError(f"{field}: the table is over the limit of {max_rows:,} rows. Split it.")
+        cells = list(zip(*block, strict=True))
+        for name, place in places.items():
+            codes[name].extend(map(seen[name].__getitem__, cells[place]))
+    if not rows:
+        raise InputError(f"{field}: the table has a header but no rows.")
+    written = [[cell.strip() for cell in distinct] for distinct in seen.values()]
+    cleaned = map(respelled, places, written, decimal_marks(written, header.delimiter))
+    columns = {name: (values, codes[name]) for name, values in zip(places, cleaned, strict=True)}
+    return Columns(rows, columns, [name for name in header.columns if name and name not in places])
