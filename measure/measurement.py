@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -12,6 +13,8 @@ from intake import values
 from intake.values import Flag
 
 PERCENTILES = (50, 90, 95, 99)
+MOST_FAILURES = 0.1
+MOST_CACHED = 0.2
 
 
 def _month_or_day(value: object) -> object:
@@ -166,3 +169,33 @@ def spread(metric: str, seconds: Sequence[float]) -> dict[str, float]:
     milliseconds = np.asarray(seconds) * 1e3
     tails = {f"{metric}_p{p}_ms": float(np.percentile(milliseconds, p)) for p in PERCENTILES}
     return {f"{metric}_ms": float(milliseconds.mean()), **tails}
+
+
+def lengths(side: Literal["input", "output"], tokens: Sequence[float]) -> dict[str, float]:
+    """The distribution of some lengths, as the fields `<side>_tokens`, `<side>_cv`…"""
+    import numpy as np
+
+    mean = float(np.mean(tokens))
+    return {
+        f"{side}_tokens": mean,
+        f"{side}_cv": float(np.std(tokens)) / mean,
+        f"{side}_p50_tokens": float(np.percentile(tokens, 50)),
+        f"{side}_p95_tokens": float(np.percentile(tokens, 95)),
+    }
+
+
+def stamp() -> dict[str, str]:
+    """The fields that say when a measurement was taken: now."""
+    now = datetime.now(UTC)
+    return {"date": f"{now:%Y-%m}", "measured_at": now.isoformat(timespec="seconds")}
+
+
+def with_notes(fields: Mapping[str, Any], notes: Sequence[str]) -> dict[str, Any]:
+    """A server's result with its `note`, and with the doubts that its own figures raise."""
+    doubts, marks = [], {}
+    if (failed := fields.get("error_rate") or 0) > MOST_FAILURES:
+        doubts.append(f"noisy: {failed:.0%} of requests failed, and the times are the others'")
+        marks["noisy"] = True
+    if (cached := fields.get("cached_share") or 0) > MOST_CACHED:
+        doubts.append(f"{cached:.0%} of prompt tokens were cached, which shortens TTFT")
+    return {**fields, **marks, "note": "; ".join([*doubts, *notes])}

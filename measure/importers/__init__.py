@@ -1,0 +1,1 @@
+"""Other tools' benchmark results as measurements. `recognise` tells the formats apart."""

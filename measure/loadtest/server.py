@@ -1,0 +1,181 @@
+"""The server under test: where it is, what it says of itself, and how to ask it for tokens."""
+
+import asyncio
+import ipaddress
+import os
+import secrets
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from intake.errors import InputError
+from measure.loadtest.prompts import Ruler, prompt
+from measure.loadtest.schedule import Request
+from measure.loadtest.stream import Outcome, head_of, send
+
+KEY_VARIABLE = "INFERCALC_API_KEY"
+RULER_WORDS = (8, 72)
+LOOKUP_TIMEOUT_S = 10
+MAX_ERROR_LENGTH = 200
+
+_ENGINE_BY_OWNER = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}
+_CHAT, _COMPLETIONS = "/chat/completions", "/completions"
+
+
+def parse_url(text: str) -> httpx.URL:
+    """The server's address. No message repeats it, since an address can hold a secret."""
+    try:
+        url = httpx.URL(text.strip())
+    except (httpx.InvalidURL, UnicodeError):
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.raw_host or not 0 < (url.port or 1) < 2**16:
+        raise InputError("url: give the server's whole address, such as http://127.0.0.1:8000.")
+    if url.userinfo:
+        raise InputError(f"url: leave credentials out of it, and put the key in {KEY_VARIABLE}.")
+    return url
+
+
+def open_client(url: httpx.URL) -> httpx.AsyncClient:
+    """A fresh connection for each request, as llama-server drops those it offers to keep."""
+    key = _key()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{KEY_VARIABLE} holds characters that no key has. Set it again.")
+    return httpx.AsyncClient(
+        headers={"Authorization": f"Bearer {key}"} if key else {},
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        timeout=None,
+        trust_env=not _is_loopback(url.host),  # a proxy has no place in front of this machine
+    )
+
+
+@dataclass
+class Server:
+    """`identify` it, then `warm_up`, and then it is ready to `ask`."""
+
+    client: httpx.AsyncClient
+    url: httpx.URL
+    timeout_s: float
+    served_model: str = ""
+    extensions: bool = True  # whether it takes the fields that OpenAI's own API lacks
+    ruler: Ruler = field(default_factory=Ruler)
+    route: str = _COMPLETIONS
+
+    async def identify(self, served_model: str | None, model: str | None) -> dict[str, Any]:
+        """Choose the model to ask for, and return what the server tells of a measurement."""
+        match await self._get(f"{self._base}/models"):
+            case {"data": list(entries)}:
+                listed = {str(e["id"]): e for e in entries if isinstance(e, dict) and "id" in e}
+            case _:
+                listed = {}
+        if not served_model and len(listed) > 1 and model not in listed:
+            names = _scrubbed(", ".join(listed))
+            raise InputError(f"served_model: the server has several. Choose from: {names}.")
+        only = next(iter(listed)) if len(listed) == 1 else None
+        self.served_model = served_model or only or model or ""
+        entry = listed.get(self.served_model, {})
+        engine = _ENGINE_BY_OWNER.get(str(entry.get("owned_by")))
+        told = {"model": entry.get("root") or self.served_model, "engine": engine}
+        root = self._base.removesuffix("/v1")
+        if engine in ("vllm", "llama.cpp"):
+            match await self._get(f"{root}/version" if engine == "vllm" else f"{root}/props"):
+                case {"total_slots": int(slots)}:
+                    told["max_num_seqs"] = slots
+                case {"version": str(version)}:
+                    told["engine_version"] = version
+        return {name: value for name, value in told.items() if value}
+
+    async def warm_up(self) -> None:
+        """Find a way of asking that works, and learn from usage how words become tokens."""
+        path = self.url.path.rstrip("/")
+        named = next((route for route in (_CHAT, _COMPLETIONS) if path.endswith(route)), None)
+        short, long = (Request(input_tokens=words, output_tokens=8) for words in RULER_WORDS)
+        failures = []
+        for route in [named] if named else [_COMPLETIONS, _CHAT]:
+            for extensions in (True, False):
+                self.route, self.extensions = route, extensions
+                first = await self.ask(short)
+                if first.error is None:
+                    second = _succeeded(await self.ask(long))
+                    self.ruler = Ruler.through(
+                        (short.input_tokens, first.input_tokens or 0),
+                        (long.input_tokens, second.input_tokens or 0),
+                    )
+                    return
+                if first.status not in (400, 404, 405, 422):
+                    _succeeded(first)
+                failures.append(first)
+        _succeeded(min(failures, key=lambda outcome: outcome.status in (404, 405)))
+
+    def body(self, request: Request) -> dict[str, Any]:
+        text = prompt(self.ruler.words(request.input_tokens), request.seed)
+        chat = {"messages": [{"role": "user", "content": text}]}
+        extensions = {"ignore_eos": True, "cache_prompt": False, "cache_salt": secrets.token_hex(8)}
+        return {
+            "model": self.served_model,
+            **(chat if self.route == _CHAT else {"prompt": text}),
+            "max_tokens": request.output_tokens,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            **(extensions if self.extensions else {}),
+        }
+
+    async def ask(self, request: Request, due: float | None = None) -> Outcome:
+        """Send a request now, or at `due` on `time.perf_counter`."""
+        body, url = self.body(request), str(self.url.copy_with(path=self._base + self.route))
+        if due is None:
+            due = time.perf_counter()
+        while (early := due - time.perf_counter()) > 0:
+            await asyncio.sleep(early)
+        outcome = await send(self.client, url, body, due, self.timeout_s)
+        outcome.error = outcome.error and _scrubbed(outcome.error)
+        return outcome
+
+    @property
+    def _base(self) -> str:
+        """The path before `/completions`."""
+        return self.url.path.rstrip("/").removesuffix(_CHAT).removesuffix(_COMPLETIONS) or "/v1"
+
+    async def _get(self, path: str) -> Any:
+        """A page's content, or None if the server has no such page."""
+        try:
+            async with (
+                asyncio.timeout(min(self.timeout_s, LOOKUP_TIMEOUT_S)),
+                self.client.stream("GET", self.url.copy_with(path=path)) as response,
+            ):
+                if response.status_code in (401, 403) and path.endswith("/models"):
+                    _refuse(f"HTTP {response.status_code}", response.status_code)
+                return await head_of(response) if response.is_success else None
+        except httpx.ConnectError as error:
+            place = self.url.netloc.decode()
+            raise InputError(f"url: cannot connect to {place}: {error}. Is it running?") from None
+        except (httpx.HTTPError, TimeoutError):
+            return None
+
+
+def _succeeded(outcome: Outcome) -> Outcome:
+    if outcome.error:
+        _refuse(outcome.error, outcome.status)
+    return outcome
+
+
+def _refuse(reason: str, status: int | None) -> None:
+    fix = f" Put the server's key in {KEY_VARIABLE}." if status in (401, 403) else ""
+    raise InputError(f"url: a first request to the server failed: {reason.rstrip('.')}.{fix}")
+
+
+def _key() -> str:
+    return os.environ.get(KEY_VARIABLE, "").strip()
+
+
+def _scrubbed(text: str) -> str:
+    """The server's words, cut short and without the key, which some servers quote."""
+    return (text.replace(_key(), "***") if _key() else text)[:MAX_ERROR_LENGTH]
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,125 @@
+"""What a server or a result file seldom says: the model, the hardware and the launch flags."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from calc.engines import find_engine
+from calc.model.load import load_model
+from calc.model.precision import kv_format, weight_precision
+from calc.model.presets import exact_preset
+from hardware.catalog import load_catalog
+from intake.errors import InputError
+from intake.home import home
+from intake.text import read_json, write_atomically
+from measure.measurement import Count, Degree, Name
+
+USUAL = {"engine": "vllm", "tp": 1}
+"""What is assumed, and said to be, where neither the user nor the source tells."""
+
+
+class Stated(BaseModel):
+    """The user's own statements, which count for more than a file's or a server's."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    model: Name | None = None
+    hardware: Name | None = None
+    engine: Name | None = None
+    engine_version: Name | None = None
+    weight_dtype: Name | None = None
+    kv_dtype: Name | None = None
+    tp: Degree | None = None
+    pp: Degree | None = None
+    ep: Degree | None = None
+    dp: Degree | None = None
+    max_num_seqs: Count | None = None
+    max_num_batched_tokens: Count | None = None
+
+    def checked(self) -> dict[str, Any]:
+        """The fields that were given, checked and under their usual names."""
+        fields = self.model_dump(exclude_none=True)
+        if self.model:
+            fields["model"] = lasting_name(self.model)
+        if self.hardware:
+            fields["hardware"] = load_catalog().find(self.hardware).id
+        if self.engine:
+            fields["engine"] = find_engine(self.engine).name
+        return fields
+
+
+def completed(
+    stated: Mapping[str, Any], told: Mapping[str, Any], teller: str, usual: Mapping[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    """What the user `stated` over what a file or a server `told`, and a note of any assumption.
+
+    Raises an error that asks for whatever cannot be assumed.
+    """
+    fields, wanted = {**told, **stated}, []
+    for name, resolve in (("model", _told_model), ("hardware", _told_hardware)):
+        if name in stated:
+            continue
+        try:
+            fields[name] = resolve(str(told[name]))
+        except KeyError:
+            wanted.append(f"{teller} does not name the {name}: give --{name}.")
+        except InputError:
+            said = f"{teller} calls the {name} {str(told[name])[:80]!r}"
+            wanted.append(f"{said}, which does not identify it: give --{name}.")
+    if wanted:
+        raise InputError(" ".join(sentence[0].upper() + sentence[1:] for sentence in wanted))
+    model = load_model(fields["model"])
+    if "weight_dtype" in fields:
+        fields["weight_dtype"] = weight_precision(model, fields["weight_dtype"]).name
+    if "kv_dtype" in fields:
+        fields["kv_dtype"] = kv_format(model, fields["kv_dtype"]).name
+    usual = {**usual, "weight_dtype": model.precision.name}
+    assumed = {name: value for name, value in usual.items() if name not in fields}
+    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in assumed.items())
+    return fields | assumed, [f"assumed: {flags}"] if assumed else []
+
+
+def lasting_name(spec: str) -> str:
+    """A name by which a model can be loaded later, from any folder, even if its files are gone.
+
+    A local model's config is copied into the data folder, and the copy stands for it.
+    """
+    model = load_model(spec)
+    path = local_path(spec)
+    if path is None:
+        return model.name
+    copies = home().resolve() / "models"
+    if path.parent == copies or path.suffix.casefold() == ".gguf":
+        return str(path)
+    config = path / "config.json" if path.is_dir() else path
+    text = json.dumps(read_json(config, "model"), indent=1, sort_keys=True)
+    label = config.parent.name if config.stem == "config" else config.stem
+    digest = hashlib.sha256(text.encode()).hexdigest()[:8]
+    copy = copies / f"{re.sub(r'[^A-Za-z0-9._-]+', '-', label)[:60]}-{digest}.json"
+    write_atomically(copy, text)
+    return str(copy)
+
+
+def local_path(spec: str) -> Path | None:
+    """Where the model is, if `spec` names a file or a folder."""
+    try:
+        path = Path(spec).expanduser()
+        return path.resolve() if not exact_preset(spec) and path.exists() else None
+    except (OSError, RuntimeError, ValueError):
+        return None
+
+
+def _told_model(name: str) -> str:
+    """Only a whole Hub id will do. A short name is an alias, and a path is another machine's."""
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or local_path(name):
+        raise InputError(name)
+    return load_model(name).name
+
+
+def _told_hardware(name: str) -> str:
+    return load_catalog().find(name).id
