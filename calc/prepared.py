@@ -33,7 +33,8 @@ class Prepared:
     deployment: Deployment
     price: Price
     basis: Basis
-    unbacked: list[str]  # mechanisms in use that no measurement covers
+    mechanisms: list[str]
+    unbacked: list[str]  # those of them that no measurement covers
     case: Case
 
     def inputs(self) -> dict[str, Any]:
@@ -94,4 +95,4 @@ def prepare(
         usd_per_hour=(rate.usd_per_device_hour or math.nan) * devices,
         max_model_len=deployment.settings.max_model_len or 0,
     )
-    return Prepared(setup, deployment, rate, basis, profile.unbacked(used), case)
+    return Prepared(setup, deployment, rate, basis, used, profile.unbacked(used), case)

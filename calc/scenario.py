@@ -1,13 +1,15 @@
 """What the user asks about one replica, as one frozen, validated object."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from calc.arrays import Real
 from calc.deployment import Deployment
 from calc.engines import default_engine, default_settings, find_engine, find_release
 from calc.layout import Layout, check_layout
@@ -148,22 +150,32 @@ class Traffic(BaseModel):
         return self
 
     def workload(self, max_model_len: int | None = None) -> Workload:
-        """With no input length, a request fills `max_model_len` where that is given."""
-        load = Load[(self.load or ("open" if self.rate else "closed")).upper()]
-        room = (max_model_len or DEFAULT_INPUT_TOKENS + DEFAULT_OUTPUT_TOKENS) / 2
-        output_tokens = self.output_tokens or min(DEFAULT_OUTPUT_TOKENS, max(int(room), 1))
-        filling = max(max_model_len - output_tokens, 1) if max_model_len else DEFAULT_INPUT_TOKENS
-        return Workload(
-            load=load,
-            concurrency=self.concurrency or 1,
-            rate=self.rate or 0,
-            input_tokens=self.input_tokens or filling,
-            output_tokens=output_tokens,
-            input_cv=self.input_cv,
-            output_cv=self.output_cv,
-            arrival_cv=self.arrival_cv,
-            prefix_share=self.prefix_share,
-        )
+        given = {name: as_number(value) for name, value in self if name in Workload._fields}
+        return Workload(*map(float, fill_workload(given, as_number(max_model_len))))
+
+
+def as_number(value: float | str | None) -> float:
+    """A checked value of `Traffic` as arrays hold it: a load's code, and NaN for an absent one."""
+    return np.nan if value is None else LOADS.index(value) if isinstance(value, str) else value
+
+
+def fill_workload(given: Mapping[str, Real], max_model_len: Real) -> Workload:
+    """Defaults in place of NaN. With no input length, a request fills `max_model_len`."""
+
+    def default(name: str, value: Real) -> Real:
+        return np.where(np.isnan(given[name]), value, given[name])
+
+    output_tokens = default(
+        "output_tokens", np.fmin(DEFAULT_OUTPUT_TOKENS, np.ceil(max_model_len / 2))
+    )
+    filling = np.maximum(max_model_len - output_tokens, 1)
+    return Workload(**given)._replace(
+        load=default("load", np.where(np.isnan(given["rate"]), Load.CLOSED, Load.OPEN)),
+        concurrency=default("concurrency", 1),
+        rate=default("rate", 0),
+        input_tokens=default("input_tokens", np.nan_to_num(filling, nan=DEFAULT_INPUT_TOKENS)),
+        output_tokens=output_tokens,
+    )
 
 
 class Scenario(Traffic, Setup):

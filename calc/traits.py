@@ -9,6 +9,7 @@ from typing import TypeAlias
 from calc.deployment import Deployment
 from calc.model.blocks.attention import Attention
 from calc.model.parts import Role
+from hardware.accelerator import Accelerator
 
 Traits: TypeAlias = tuple[tuple[str, float], ...]
 
@@ -30,15 +31,10 @@ def traits(deployment: Deployment) -> Traits:
     accelerator, engine = deployment.accelerator, deployment.engine.name
     vendor, age = accelerator.vendor, round(deployment.release.age, 3)
     weights = _format_class(deployment)
+    narrow_cache = deployment.kv_format.bits < 16
     labels = [
-        "all:",
+        *hardware_traits(accelerator, weights, narrow_cache, deployment.layout.stage_devices),
         f"engine:{engine}",
-        f"vendor:{vendor}",
-        f"chip:{chip(deployment)}",
-        f"device:{accelerator.id}",
-        f"format:{weights}",
-        f"cache:{'wide' if deployment.kv_format.bits >= 16 else 'narrow'}",
-        f"fabric:{_fabric_class(deployment)}",
         f"mixer:{_mixer_class(deployment)}",
         f"engine_vendor:{engine}/{vendor}",
         f"engine_format:{engine}/{weights}",
@@ -48,6 +44,22 @@ def traits(deployment: Deployment) -> Traits:
     return (*((label, 1.0) for label in labels), *((label, age) for label in aged))
 
 
+def hardware_traits(
+    accelerator: Accelerator, weights: str, narrow_cache: bool, ranks: int
+) -> list[str]:
+    """The traits that a lone kernel has too. Past two cards, PCIe crosses the host's bridges."""
+    fabric = "shared pcie" if accelerator.fabric == "pcie" and ranks > 2 else accelerator.fabric
+    return [
+        "all:",
+        f"vendor:{accelerator.vendor}",
+        f"chip:{chip(accelerator)}",
+        f"device:{accelerator.id}",
+        f"format:{weights}",
+        f"cache:{'narrow' if narrow_cache else 'wide'}",
+        f"fabric:{fabric}",
+    ]
+
+
 def own_scopes(deployment: Deployment) -> tuple[str, str]:
     """Where a user's calibration applies: an engine on a device, and in one precision and tp."""
     mode = "" if deployment.settings.graphs else " (eager)"
@@ -55,9 +67,8 @@ def own_scopes(deployment: Deployment) -> tuple[str, str]:
     return broad, f"{broad} in {deployment.precision.name} at tp {deployment.layout.tp}"
 
 
-def chip(deployment: Deployment) -> str:
+def chip(accelerator: Accelerator) -> str:
     """The device's generation. Apple's differ too little for each to have a class."""
-    accelerator = deployment.accelerator
     if accelerator.vendor == "Apple":
         return "Apple"
     return accelerator.architecture.removesuffix(" Ultra") or accelerator.id
@@ -66,7 +77,7 @@ def chip(deployment: Deployment) -> str:
 def neighbourhood(deployment: Deployment) -> str:
     """Measurements that share this count as taken nearby."""
     kind = "experts" if deployment.architecture.routing else "dense"
-    return f"{deployment.engine.name}/{chip(deployment)}/{kind}"
+    return f"{deployment.engine.name}/{chip(deployment.accelerator)}/{kind}"
 
 
 def mechanisms(deployment: Deployment, is_open: bool, cached: bool) -> list[str]:
@@ -97,12 +108,6 @@ def _format_class(deployment: Deployment) -> str:
     ):
         return "native 4-bit" if held.compute == "fp4" else "native 8-bit"
     return "packed"
-
-
-def _fabric_class(deployment: Deployment) -> str:
-    """Past a pair of cards, PCIe traffic crosses the host's bridges."""
-    fabric = deployment.accelerator.fabric
-    return "pcie, shared" if fabric == "pcie" and deployment.layout.stage_devices > 2 else fabric
 
 
 def _mixer_class(deployment: Deployment) -> str:

@@ -13,6 +13,7 @@ __version__ = "1.0.0"
 
 _MODULES = {
     "calibrate": "calibrate",
+    "compare": "compare",
     "estimate": "estimate",
     "hardware": "hardware",
     "import_files": "runs",

@@ -45,7 +45,8 @@ def _text(value: Any) -> str:
     return json.dumps(value) if isinstance(value, dict | bool) else str(value)
 
 
-def _cell(value: Any) -> str:
+def csv_cell(value: Any) -> str:
+    """A value as text that no spreadsheet runs as a formula."""
     text = _text(plain(value))
     runs = FORMULA_START.match(text) and not _NEGATIVE_NUMBER.fullmatch(text)
     return f"'{text}" if runs else text
@@ -61,7 +62,7 @@ def to_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
     out = io.StringIO()
     writer = csv.writer(out)
     if columns:
-        writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(key)) for key in columns] for row in rows)
+        writer.writerow(map(csv_cell, columns))
+    writer.writerows([csv_cell(row.get(key)) for key in columns] for row in rows)
     text = out.getvalue()
     return (b"" if text.isascii() else codecs.BOM_UTF8) + text.encode("utf-8", "replace")

@@ -7,7 +7,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from intake.errors import InputError
-from intake.table import decimal_marks, respelled, scan_table
+from intake.table import cleaned, scan_table
 from intake.text import Progress, Source
 
 MAX_FILE_BYTES = 2**31
@@ -40,13 +40,14 @@ def read_columns(
     rows = 0
     while block := [cells for _, cells in islice(scanned, _BLOCK_ROWS)]:
         if (rows := rows + len(block)) > max_rows:
-            raise InputError(f"{field}: the table is over the limit of {max_rows:,} rows. Split it.")
+            raise InputError(
+                f"{field}: the table is over the limit of {max_rows:,} rows. Split it."
+            )
         cells = list(zip(*block, strict=True))
         for name, place in places.items():
             codes[name].extend(map(seen[name].__getitem__, cells[place]))
     if not rows:
         raise InputError(f"{field}: the table has a header but no rows.")
-    written = [[cell.strip() for cell in distinct] for distinct in seen.values()]
-    cleaned = map(respelled, places, written, decimal_marks(written, header.delimiter))
-    columns = {name: (values, codes[name]) for name, values in zip(places, cleaned, strict=True)}
+    distinct = cleaned(places, seen.values(), header.delimiter)
+    columns = {name: (values, codes[name]) for name, values in zip(places, distinct, strict=True)}
     return Columns(rows, columns, [name for name in header.columns if name and name not in places])

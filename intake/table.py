@@ -138,6 +138,14 @@ def _unguarded(cell: str) -> str:
     return cell[2:-1] if cell[:2] == '="' and cell[-1] == '"' and cell.count('"') == 2 else cell
 
 
+def cleaned(
+    names: Iterable[str], columns: Iterable[Iterable[str]], delimiter: str
+) -> list[list[str]]:
+    """Each named column's cells, respelled so that they can be read without their table."""
+    written = [[_tidied(cell) for cell in cells] for cells in columns]
+    return list(map(_respelled, names, written, decimal_marks(written, delimiter)))
+
+
 def _respelled(name: str, cells: Sequence[str], mark: DecimalMark) -> list[str]:
     if _DATE_COLUMN.search(name):
         day_first = day_comes_first(cells)
@@ -162,8 +170,8 @@ def read_table(
     if len(found) > limit:
         raise InputError(f"{field}: the table is over the limit of {limit:,} rows. Split it.")
     named = {name: index for index, name in enumerate(header.columns) if name}
-    written = [[_tidied(cells[index]) for _, cells in found] for index in named.values()]
-    columns = map(_respelled, named, written, decimal_marks(written, header.delimiter))
+    written = [[cells[index] for _, cells in found] for index in named.values()]
+    columns = cleaned(named, written, header.delimiter)
     rows = [
         Row(((name, cell) for name, cell in zip(named, cells, strict=True) if cell), line)
         for (line, _), *cells in zip(found, *columns, strict=True)

@@ -183,19 +183,21 @@ def read_json_lines(
             yield parse_json(line, field, number)
 
 
-def write_atomically(path: Path, text: str | bytes) -> None:
+def write_atomically(path: Path, text: str | bytes | Iterator[bytes]) -> None:
     """Write a file, and its folder, so that a reader sees all of the old or all of the new."""
     data = text.encode("utf-8", "replace") if isinstance(text, str) else text
+    blocks = [data] if isinstance(data, bytes) else data
     try:
         if path.exists() and not path.is_file():
-            path.write_bytes(data)  # a pipe or a terminal must not be replaced
+            with path.open("wb") as file:  # a pipe or a terminal must not be replaced
+                file.writelines(blocks)
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
         try:
             with draft.open("xb") as file:
-                file.write(data)
+                file.writelines(blocks)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)

@@ -1,0 +1,114 @@
+"""`infercalc estimate --from`: a file of scenarios, written out a block at a time."""
+
+import codecs
+import io
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calc.prepared import Context
+from infercalc.api.sweep import rows_in
+from infercalc.cli import output
+from infercalc.export import csv_cell
+from intake.text import write_atomically
+
+BLOCK_ROWS = 20_000
+SHOWN_ROWS = 50
+_SHOWN = {
+    "id": "Id",
+    "model": "Model",
+    "hardware": "Hardware",
+    "devices": "Devices",
+    "concurrency": "Users",
+    "fits": "Fits",
+    "ttft_ms": "TTFT ms",
+    "tpot_ms": "TPOT ms",
+    "output_tok_s": "Tok/s",
+    "usd_per_m_output_tokens": "USD per M out",
+    "error": "Error",
+}
+
+
+def run_rows(
+    file: Path, inputs: Mapping[str, Any], context: Context, *, as_json: bool, csv: Path | None
+) -> int:
+    """Print and write every row's estimate. The exit status is 1 if some rows failed."""
+    with output.progress("Reading") as report:
+        frame, doubts = rows_in(context, file, inputs, report)
+    for doubt in doubts:
+        output.warn(doubt)
+    if as_json:
+        _print_json(frame)
+    else:
+        _print_table(frame)
+    if csv:
+        write_atomically(csv, _csv_blocks(frame))
+        output.note(f"Wrote {csv}")
+    if failed := int(frame["error"].notna().sum()):
+        output.note(f"{failed:,} of {len(frame):,} rows failed; see their error cells.")
+    return int(failed > 0)
+
+
+def _blocks(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    with output.progress("Writing") as report:
+        for start in range(0, len(frame), BLOCK_ROWS):
+            report(start / len(frame))
+            yield frame.iloc[start : start + BLOCK_ROWS]
+
+
+def _print_table(frame: pd.DataFrame) -> None:
+    head = frame.head(SHOWN_ROWS).astype(object)
+    rows: Any = head.where(head.notna(), None).to_dict("records")
+    shown = {
+        key: title for key, title in _SHOWN.items() if any(row.get(key) is not None for row in rows)
+    }
+    output.print_table(rows, shown)
+    if len(frame) > SHOWN_ROWS:
+        output.note(f"And {len(frame) - SHOWN_ROWS:,} more rows.")
+    warned = (
+        int((frame["warnings"].notna() & (frame["warnings"] != "")).sum())
+        if "warnings" in frame
+        else 0
+    )
+    output.note(f"{warned:,} rows have warnings. --csv and --json give them, with the ranges.")
+
+
+def _print_json(frame: pd.DataFrame) -> None:
+    for number, block in enumerate(_blocks(frame)):
+        if "warnings" in block:
+            texts = block["warnings"].astype(object)
+            block = block.assign(warnings=[split_warnings(text) for text in texts.fillna("")])
+        text = block.to_json(orient="records", double_precision=15)
+        sys.stdout.write(("," if number else "[") + text[1:-1])
+    print("]")
+
+
+def split_warnings(cell: str) -> list[str]:
+    """A cell's warnings as a list again. Each ends in a full stop."""
+    return [f"{text.removesuffix('.')}." for text in cell.split(".; ") if text]
+
+
+def _csv_blocks(frame: pd.DataFrame) -> Iterator[bytes]:
+    """As `export.to_csv` writes them, but by columns, which is twenty times quicker."""
+    import pyarrow
+    import pyarrow.csv
+
+    texts = frame.select_dtypes("category")
+    cells = {
+        name: np.array([*map(csv_cell, texts[name].cat.categories), ""], object) for name in texts
+    }
+    if not all("".join(column).isascii() for column in cells.values()):
+        yield codecs.BOM_UTF8
+    yield (",".join(frame.columns) + "\n").encode()
+    for block in _blocks(frame):
+        guarded = {str(name): column[block[name].cat.codes] for name, column in cells.items()}
+        table = pyarrow.Table.from_pandas(
+            block.assign(**guarded).replace(np.inf, np.nan), preserve_index=False
+        )
+        out = io.BytesIO()
+        pyarrow.csv.write_csv(table, out, pyarrow.csv.WriteOptions(include_header=False))
+        yield out.getvalue()

@@ -1,0 +1,1 @@
+"""Fitting a profile to measurements, and finding out how wrong it is."""
