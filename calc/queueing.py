@@ -36,3 +36,20 @@ def tails(
     mean = open_loop(replica, c, workload)
     latency = mean.ttft + mean.tpot * (workload.output_tokens - 1)
     return [Tails(mean.ttft, mean.tpot, latency) for _ in percentiles]
+
+
+def highest_rate(
+    replica: Replica, c: Coefficients, workload: Workload, targets: Tails, percentile: Real
+) -> Real:
+    """The most requests a second that one replica holds within the targets."""
+    low, high = 0.0, 1.0
+    for _ in range(8):
+        middle = (low + high) / 2
+        most = closed_loop(replica, c, workload._replace(load=Load.SATURATED)).running
+        users = np.maximum(middle * most, 1)
+        mean = closed_loop(replica, c, workload._replace(load=Load.CLOSED, concurrency=users))
+        latency = mean.ttft + mean.tpot * (workload.output_tokens - 1)
+        meets = (mean.ttft <= targets.ttft) & (mean.tpot <= targets.tpot)
+        meets &= latency <= targets.latency
+        low, high = np.where(meets, middle, low), np.where(meets, high, middle)
+    return 0.8 * low * most / latency
