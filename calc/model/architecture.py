@@ -53,6 +53,7 @@ class Architecture:
     tied: bool
     groups: tuple[LayerGroup, ...]
     extra: tuple[Weights, ...] = ()  # outside the layers: final norm, positions, vision tower
+    table_width: int | None = None  # of the embedding and the head, where it is not `hidden`
 
     @property
     def layers(self) -> int:
@@ -61,7 +62,7 @@ class Architecture:
     @cached_property
     def weights(self) -> tuple[Weights, ...]:
         """Every parameter, once."""
-        table = self.vocab * self.hidden
+        table = self.vocab * (self.table_width or self.hidden)
         found = [Weights(Role.HEAD, table), *self.extra]
         if not self.tied:
             found.append(Weights(Role.EMBEDDING, table))
@@ -71,7 +72,7 @@ class Architecture:
                 Weights(part.role, part.params * group.count, part.max_split)
                 for part in (*inside, *group.extra)
             ]
-        return tuple(found)
+        return tuple(part for part in found if part.params)
 
     @cached_property
     def blocks(self) -> tuple[tuple[int, Block], ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from calc.model.architecture import Architecture
@@ -23,3 +23,6 @@ class Model:
     kv_dtype: str | None = None  # where the checkpoint declares one
     family: str = ""  # the config's model_type, for display
     checkpoint_bytes: int | None = None  # of the tensors on disk, where they were at hand
+
+    def warned(self, *warnings: str) -> Model:
+        return replace(self, warnings=(*self.warnings, *warnings)) if warnings else self

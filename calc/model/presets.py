@@ -54,12 +54,16 @@ def search_presets(query: str) -> list[str]:
     ]
 
 
+def names_whole(query: str, preset_id: str) -> bool:
+    """Whether the query is the preset's name, but for case, punctuation and tuning."""
+    return "".join(_words(query[:200])) == "".join(_words(preset_id.partition("/")[2]))
+
+
 def find_preset(query: str) -> str | None:
     """The one preset that a loose name means. Where it could mean several, they are listed."""
     named = [each for each in _presets() if each.split("/")[1].casefold() == query.casefold()]
     matches = search_presets(query)
-    spelled = "".join(_words(query[:200]))
-    whole = [each for each in _presets() if "".join(_words(each.split("/")[1])) == spelled]
+    whole = [each for each in _presets() if names_whole(query, each)]
     for found in (named, whole, matches):
         if len(found) == 1:
             return found[0]

@@ -13,6 +13,7 @@ class Indexer:
     query_heads: int
     head_dim: int
     top_k: int
+    tokens_per_key: int = 1
     stored: bool = True  # False where the layer reuses an earlier layer's choice
 
     def weights(self, hidden: int, query_input: int) -> tuple[Weights, ...]:
@@ -25,8 +26,9 @@ class Indexer:
             vectors(hidden * self.query_heads + 2 * self.head_dim),
         )
 
-    def caches(self, tokens_per_key: int = 1) -> tuple[Cache, ...]:
-        values = self.head_dim / tokens_per_key
+    @property
+    def caches(self) -> tuple[Cache, ...]:
+        values = self.head_dim / self.tokens_per_key
         flops = 2 * self.query_heads * values
         return (Cache(values, 1, flops, flops, indexer=True),) if self.stored else ()
 
@@ -47,6 +49,9 @@ class Attention(Stateless):
     keys_are_values: bool = False  # no value projection, though both are still cached
     stored: bool = True  # False where the layer reads an earlier layer's keys and values
     indexer: Indexer | None = None
+    cross: bool = False  # attends to images, so text adds nothing to its cache
+    query_rank: int = 0  # where set, queries pass through a matrix this narrow
+    conv_values: int = 0  # of short convolutions around attention: channels × kernel width
 
     def weights(self, hidden: int) -> tuple[Weights, ...]:
         queries = self.query_heads * self.head_dim + self.gate_width
@@ -55,11 +60,12 @@ class Attention(Stateless):
         output = self.query_heads * self.value_dim
         biases = (queries + keys + values) * self.qkv_bias + hidden * self.output_bias
         return (
-            Weights(Role.MIXER, hidden * queries, module="self_attn.q_proj"),
+            Weights(Role.MIXER, hidden * self.query_rank, 1, "self_attn.q_proj"),
+            Weights(Role.MIXER, (self.query_rank or hidden) * queries, module="self_attn.q_proj"),
             Weights(Role.MIXER, hidden * keys, self.kv_heads, "self_attn.k_proj"),
             Weights(Role.MIXER, hidden * values, self.kv_heads, "self_attn.v_proj"),
             Weights(Role.MIXER, output * hidden, module="self_attn.o_proj"),
-            vectors(biases + self.small_params),
+            vectors(biases + self.small_params + self.query_rank + self.conv_values),
             *(self.indexer.weights(hidden, hidden) if self.indexer else ()),
         )
 
@@ -69,13 +75,19 @@ class Attention(Stateless):
 
     @property
     def caches(self) -> tuple[Cache, ...]:
+        if self.cross:
+            return ()
         pair = self.head_dim + self.value_dim
         flops = 2 * self.query_heads * pair
         span = self.indexer.top_k if self.indexer else None
         cache = Cache(
             self.kv_heads * pair, self.kv_heads, flops, flops, self.window, span, self.stored
         )
-        return (cache, *(self.indexer.caches() if self.indexer else ()))
+        return (cache, *(self.indexer.caches if self.indexer else ()))
+
+    @property
+    def states(self) -> tuple[State, ...]:
+        return (State(self.conv_values, None),) if self.conv_values else ()
 
     @property
     def width(self) -> int:
@@ -128,7 +140,7 @@ class LatentAttention(Stateless):
         expanded = 2 * self.query_heads * (self.nope_dim + self.rope_dim + self.value_dim)
         span = self.indexer.top_k if self.indexer else None
         cache = Cache(latent, 1, absorbed, expanded, self.window, span)
-        return (cache, *(self.indexer.caches() if self.indexer else ()))
+        return (cache, *(self.indexer.caches if self.indexer else ()))
 
     @property
     def width(self) -> int:
@@ -190,7 +202,7 @@ class CompressedAttention(Stateless):
         span = self.indexer.top_k * self.ratio if self.indexer else None
         share = 1 / self.ratio
         distant = Cache(self.head_dim * share, 1, flops * share, flops * share, span=span)
-        return (recent, distant, *(self.indexer.caches(self.ratio) if self.indexer else ()))
+        return (recent, distant, *(self.indexer.caches if self.indexer else ()))
 
     @property
     def states(self) -> tuple[State, ...]:

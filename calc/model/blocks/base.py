@@ -59,3 +59,11 @@ class Combined:
     @property
     def width(self) -> int:
         return max(part.width for part in self.parts)
+
+
+@dataclass(frozen=True)
+class Reused(Combined):
+    """Blocks run with the weights of an earlier layer, and with caches of their own."""
+
+    def weights(self, hidden: int) -> tuple[Weights, ...]:
+        return ()

@@ -76,6 +76,7 @@ def _plain(fields: Fields, kind: Mixer) -> Attention:
     value_dim = _of_kind(fields, kind, "v_head_dim", head_dim)
     bias = fields.flag("attention_bias")
     sinks = heads * fields.flag("attention_sinks")
+    conv_channels = kv_heads * (head_dim + value_dim) + 2 * fields.need("hidden_size")
     return Attention(
         query_heads=heads,
         kv_heads=kv_heads,
@@ -87,24 +88,29 @@ def _plain(fields: Fields, kind: Mixer) -> Attention:
         gate_width=_gate_width(fields, heads, value_dim),
         small_params=_qk_norm_params(fields, heads, kv_heads, head_dim) + sinks,
         keys_are_values=fields.flag("attention_k_eq_v") and kind is Mixer.FULL,
-        stored=not fields.flag("shares_kv") and kind is not Mixer.CROSS,
+        stored=not fields.flag("shares_kv"),
+        cross=kind is Mixer.CROSS,
         indexer=_indexer(fields) if kind is Mixer.FULL else None,
+        query_rank=fields.size("query_rank"),
+        conv_values=conv_channels * fields.size("attention_conv"),
     )
 
 
-def _indexer(fields: Fields) -> Indexer | None:
+def _indexer(fields: Fields, tokens_per_key: int = 1) -> Indexer | None:
     if not fields.size("index_head_dim"):
         return None
     return Indexer(
         query_heads=fields.need("index_n_heads"),
         head_dim=fields.need("index_head_dim"),
         top_k=fields.need("index_topk"),
+        tokens_per_key=fields.size("indexer_compress_ratio", tokens_per_key),
         stored=not fields.flag("shares_index"),
     )
 
 
 def _latent(fields: Fields, kind: Mixer) -> LatentAttention:
-    fields.read.update(("num_key_value_heads", "head_dim", "qk_head_dim"))
+    fields.read.update(("num_key_value_heads", "head_dim", "qk_head_dim", "q_head_dim"))
+    fields.read.update(("attention_bias", "use_qk_norm"))
     heads = _query_heads(fields, kind)
     value_dim = _of_kind(fields, kind, "v_head_dim") or _head_dim(fields, kind, heads)
     return LatentAttention(
@@ -131,5 +137,5 @@ def _compressed(fields: Fields) -> CompressedAttention:
         output_rank=fields.need("o_lora_rank"),
         window=fields.need("sliding_window"),
         ratio=ratio,
-        indexer=_indexer(fields) if ratio == fields.size("indexed_ratio", 4) else None,
+        indexer=_indexer(fields, ratio) if ratio == fields.size("indexed_ratio", 4) else None,
     )

@@ -10,6 +10,8 @@ from calc.model.parts import Role, Weights
 def layer_extras(fields: Fields) -> Iterator[Weights]:
     """In each layer."""
     hidden = fields.need("hidden_size")
+    if params := fields.size("other_matrices"):
+        yield Weights(Role.MIXER, params)
     if streams := fields.size("hc_mult"):  # hyper-connections, before each of two blocks
         mixes = (2 + streams) * streams
         yield vectors(2 * (mixes * streams * hidden + mixes + 3))
@@ -29,6 +31,14 @@ def outer_extras(fields: Fields, layers: int) -> Iterator[Weights]:
     if fields.flag("learned_positions"):
         rows = fields.need("max_position_embeddings") + fields.size("spare_positions")
         yield Weights(Role.EMBEDDING, rows * hidden, 1)
+    if (width := fields.size("embedding_width", hidden)) != hidden:
+        yield Weights(Role.DENSE, 2 * width * hidden, 1)
+    if params := fields.size("outer_matrices"):
+        yield Weights(Role.DENSE, params, 1)
+    if params := fields.size("outer_tables"):
+        yield Weights(Role.EMBEDDING, params)
+    if fields.flag("head_transform"):
+        yield Weights(Role.DENSE, hidden * (hidden + 3), 1)
     if fields.flag("lm_head_bias"):
         yield vectors(fields.need("vocab_size"))
     if streams := fields.size("hc_mult"):

@@ -3,7 +3,7 @@
 import json
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ DATA = Path(__file__).parents[1] / "data"
 
 @dataclass(frozen=True)
 class Family:
-    """The keys are described at the top of `families.toml`."""
+    """The parts are described at the top of `families.toml`."""
 
     defaults: Mapping[str, Any] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
@@ -23,44 +23,43 @@ class Family:
 
 
 @cache
-def _traits() -> dict[str, Any]:
-    return tomllib.loads((DATA / "families.toml").read_text("utf-8"))
+def records() -> dict[str, dict[str, Any]]:
+    """Each known family's entry, as written."""
+    written = tomllib.loads((DATA / "families.toml").read_text("utf-8"))
+    return {**{name: {} for name in written["plain"].split()}, **written["family"]}
 
 
 @cache
-def _class_defaults() -> dict[str, dict[str, Any]]:
+def from_transformers() -> dict[str, Any]:
+    """Class defaults, the decoder type of each wrapper, and the types that are no decoders."""
     return dict(json.loads((DATA / "defaults.json").read_text("utf-8")))
 
 
-def listed(kind: str) -> list[str]:
-    """The model types in one of the file's lists, such as `encoder_only`."""
-    return list(_traits()[kind].split())
+def written_family(model_type: str) -> Family:
+    """The family's entry, over those of the families that it is `like`."""
+    entry = dict(records()[model_type])
+    parent = written_family(entry.pop("like")) if "like" in entry else Family()
+    return Family(
+        fixed={**parent.fixed, **entry.pop("fixed", {})},
+        names={**parent.names, **entry.pop("names", {})},
+        inert=(*parent.inert, *entry.pop("inert", "").split()),
+        caveat=entry.pop("caveat", parent.caveat),
+        defaults={**parent.defaults, **entry},
+    )
 
 
-def known_families() -> list[str]:
-    return sorted({*_traits()["family"], *listed("like_llama")})
+def _class_defaults(model_type: str) -> Mapping[str, Any]:
+    """Those of the family's config class or, where it has none, of the one that it is like."""
+    like = records()[model_type].get("like")
+    own = from_transformers()["defaults"].get(model_type)
+    return own or (_class_defaults(like) if like else {})
 
 
 @cache
+def _family(model_type: str) -> Family:
+    written = written_family(model_type)
+    return replace(written, defaults={**_class_defaults(model_type), **written.defaults})
+
+
 def find_family(model_type: str) -> Family | None:
-    """The family's record, with all that it takes from the one it is `like`."""
-    if model_type not in known_families():
-        return None
-    entry = dict(_traits()["family"].get(model_type, {}))
-    parent = find_family(entry.pop("like", "")) or Family()
-    fixed = {**parent.fixed, **entry.pop("fixed", {})}
-    names = {**parent.names, **entry.pop("names", {})}
-    inert = (*parent.inert, *entry.pop("inert", "").split())
-    caveat = entry.pop("caveat", parent.caveat)
-    inherited = {} if model_type in _class_defaults() else parent.defaults
-    traits = {**_own_traits(model_type), **entry}
-    defaults = {**inherited, **_class_defaults().get(model_type, {}), **traits}
-    return Family(defaults, fixed, names, inert, caveat)
-
-
-def _own_traits(model_type: str) -> dict[str, Any]:
-    """Defaults written by hand for a family and those that it is like."""
-    entry = _traits()["family"].get(model_type, {})
-    above = _own_traits(entry["like"]) if "like" in entry else {}
-    special = ("like", "fixed", "names", "inert", "caveat")
-    return {**above, **{key: value for key, value in entry.items() if key not in special}}
+    return _family(model_type) if model_type in records() else None

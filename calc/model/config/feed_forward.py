@@ -2,7 +2,7 @@
 
 from calc.model.architecture import Block
 from calc.model.blocks.feed_forward import Dense, Experts
-from calc.model.config.fields import Fields
+from calc.model.config.fields import Fields, round_up
 from calc.model.config.schedule import FeedForward
 from intake.errors import InputError
 
@@ -21,7 +21,7 @@ def _intermediate(fields: Fields) -> int:
         return fields.need("intermediate_size")
     multiple = fields.size("intermediate_multiple", 1)
     expanded = int(fields.need("hidden_size") * fields.ratio("expansion_ratio", 4))
-    return -(-expanded // multiple) * multiple
+    return round_up(expanded, multiple)
 
 
 def _dense(fields: Fields) -> Dense:
@@ -36,9 +36,7 @@ def _shared_width(fields: Fields, expert_width: int) -> int:
     stated = fields.size("shared_expert_intermediate_size")
     if fields.flag("dense_beside_experts"):
         return _intermediate(fields)
-    if stated:
-        return stated * (count if fields.flag("shared_size_is_each") else 1)
-    return count * expert_width
+    return stated or count * expert_width
 
 
 def _experts(fields: Fields) -> Experts:
@@ -51,7 +49,8 @@ def _experts(fields: Fields) -> Experts:
         raise InputError(
             f"model: num_experts_per_tok ({active}) exceeds the number of experts ({experts})."
         )
-    fields.get("intermediate_size")  # stated, and unused, where every layer has experts
+    for unused in ("intermediate_size", "dense_intermediate_size"):
+        fields.get(unused)  # stated even where every layer has experts
     width = fields.size("moe_intermediate_size") or _intermediate(fields)
     shared_gate = fields.need("hidden_size") * fields.flag("shared_expert_gate")
     return Experts(

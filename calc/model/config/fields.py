@@ -1,6 +1,6 @@
 """A config's fields under one set of names: checked, with defaults, and noting which were read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,9 +8,8 @@ from calc.model.config.families import Family
 from calc.model.config.names import NAMES
 from intake.errors import InputError
 
-MAX_LAYERS = 2048
-MAX_SIZE = 10**9
-"""No dimension is larger, which keeps every product within a float."""
+MAX_SIZE = 10**12
+"""No size is larger, which keeps every product within a float."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,15 @@ class Fields:
     def at(self, layer: int, overrides: Mapping[str, Any]) -> "Fields":
         return replace(self, layer=layer, overrides={**self.overrides, **overrides})
 
-    def _find(self, name: str) -> tuple[str, Any]:
+    def find(self, name: str) -> tuple[str, Any]:
         """The key that states `name` and its value. A stated null hides the family's default."""
         own = self.family.names.get(name)
         keys = tuple(own.split()) if own is not None else NAMES.get(name, (name,))
         self.read.update(keys)
         if name in self.family.fixed:
             return name, self.family.fixed[name]
+        if name in self.overrides:
+            return name, self.overrides[name]
         for source in (self.overrides, self.config, self.family.defaults):
             if stated := [key for key in keys if key in source]:
                 key = next((key for key in stated if source[key] is not None), stated[0])
@@ -41,13 +42,17 @@ class Fields:
         return name, self.family.defaults.get(name)
 
     def get(self, name: str) -> Any:
-        return self._find(name)[1]
+        return self.find(name)[1]
+
+    def _for_layer(self, name: str) -> tuple[str, Any]:
+        key, value = self.find(name)
+        if isinstance(value, list) and value:
+            return key, value[min(self.layer or 0, len(value) - 1)]
+        return key, value
 
     def size(self, name: str, default: int = 0) -> int:
         """A whole number; `default` where it is absent, null or zero."""
-        key, value = self._find(name)
-        if isinstance(value, list) and value:
-            value = value[min(self.layer or 0, len(value) - 1)]
+        key, value = self._for_layer(name)
         if value is None or value is False or value == "auto":
             return default
         return whole(key, value) or default
@@ -64,9 +69,7 @@ class Fields:
         return None if isinstance(value, int) and value < 0 else self.size(name) or None
 
     def ratio(self, name: str, default: float) -> float:
-        key, value = self._find(name)
-        if isinstance(value, list) and value:
-            value = value[min(self.layer or 0, len(value) - 1)]
+        key, value = self._for_layer(name)
         if value is None:
             return default
         if not isinstance(value, int | float) or not 0 < value <= 1000:
@@ -74,19 +77,19 @@ class Fields:
         return float(value)
 
     def flag(self, name: str, default: bool = False) -> bool:
-        key, value = self._find(name)
+        key, value = self.find(name)
         if isinstance(value, str) and value.casefold() in ("true", "false"):
             raise invalid(key, value, "true or false, without quotes")
         return default if value is None else bool(value)
 
     def text(self, name: str, default: str = "") -> str:
-        key, value = self._find(name)
+        key, value = self.find(name)
         if value is not None and not isinstance(value, str):
             raise invalid(key, value, "text")
         return value or default
 
     def items(self, name: str) -> list[Any] | None:
-        key, value = self._find(name)
+        key, value = self.find(name)
         if value is not None and not isinstance(value, list):
             raise invalid(key, value, "a list")
         return value
@@ -97,11 +100,19 @@ class Fields:
         return None if values is None else {whole(name, value) for value in values}
 
     def section(self, name: str) -> Mapping[str, Any]:
-        return as_section(*self._find(name))
+        return as_section(*self.find(name))
 
     def warn(self, message: str) -> None:
         if message not in self.notes:
             self.notes.append(message)
+
+
+Restated = dict[str, Any]
+Rule = Callable[[Fields], Restated]
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
 
 
 def invalid(key: str, value: Any, expected: str) -> InputError:

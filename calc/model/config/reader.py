@@ -1,48 +1,104 @@
-"""Read a whole config: find the decoder in it, refuse what is not one, and say what is in doubt."""
+"""Read a whole config: find the decoder in it, its family, its towers and its precision."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from calc.model.config.decoder import assemble, read_layers
-from calc.model.config.families import Family, find_family
+from calc.model.config.dialects import restate
+from calc.model.config.doubts import class_names, refuse_non_decoders, warn_of_doubts
+from calc.model.config.families import Family, find_family, from_transformers, records
 from calc.model.config.fields import Fields, as_section
 from calc.model.config.quantisation import read_precision
-from calc.model.config.respell import respell
 from calc.model.config.towers import read_towers
 from calc.model.model import Model
+from intake.errors import InputError
 
+MAX_PARAMS = 10**15
 _DECODER_KEYS = ("text_config", "llm_config", "language_config")
 
 
-def _fields(config: Mapping[str, Any], model_type: str) -> Fields:
-    fields = Fields(config, find_family(model_type) or Family())
-    return respell(fields)
+def _guessed_family(config: Mapping[str, Any]) -> Family:
+    """That of the model class named, as engines choose it; otherwise the usual decoder.
+
+    transformers leaves `tie_word_embeddings` out of a file when it is true.
+    """
+    by_class = {f"{name.replace('_', '').casefold()}forcausallm": name for name in records()}
+    for name in class_names(config):
+        if family := find_family(by_class.get(name.casefold(), "")):
+            return family
+    activation = str(config.get("hidden_act") or config.get("activation_function"))
+    older = "gelu" in activation and "rms_norm_eps" not in config
+    gated = not (older or activation.startswith("relu"))
+    return Family({"gated_mlp": gated, "tie_word_embeddings": True, "expansion_ratio": 4})
+
+
+def _fields(config: Mapping[str, Any]) -> Fields:
+    model_type = Fields(config).text("model_type")
+    return Fields(config, find_family(model_type) or _guessed_family(config))
 
 
 def open_config(config: Mapping[str, Any]) -> tuple[Fields, Fields]:
     """The fields of the whole, and of the text decoder: the same, unless one wraps the other."""
-    wrapper = _fields(config, str(config.get("model_type")))
-    key = next((key for key in _DECODER_KEYS if config.get(key)), None)
+    if not all(isinstance(key, str) for key in config):
+        raise InputError("model: a config's keys must be text.")
+    wrapper = _fields(config)
+    model_type = wrapper.text("model_type")
+    refuse_non_decoders(config, model_type)
+    if thinker := wrapper.section("thinker_config"):
+        wrapper = _fields({**config, **thinker})
+        wrapper.warn("The talker and the vocoder are not counted.")
+    key = next((key for key in _DECODER_KEYS if wrapper.section(key)), None)
     if key is None:
+        _need_own_sizes(wrapper)
         return wrapper, wrapper
-    inner = dict(as_section(key, config[key]))
-    inner.setdefault("model_type", wrapper.text("text_type") or config.get("model_type"))
-    if "tie_word_embeddings" not in inner and "tie_word_embeddings" in config:
-        inner["tie_word_embeddings"] = config["tie_word_embeddings"]
-    return wrapper, _fields(inner, str(inner["model_type"]))
+    inner = dict(as_section(key, wrapper.config[key]))
+    usual = wrapper.family.defaults.get("text_type") or from_transformers()["wraps"].get(model_type)
+    inner["model_type"] = inner.get("model_type") or usual or model_type
+    outer_tie = wrapper.config.get("tie_word_embeddings")
+    if outer_tie is not None:
+        inner["tie_word_embeddings"] = inner.get("tie_word_embeddings") or outer_tie
+    text = _fields(inner)
+    refuse_non_decoders(inner, text.text("model_type"))
+    return wrapper, text
 
 
-def read_config(config: Mapping[str, Any], name: str) -> Model:
-    wrapper, text = open_config(config)
+def _need_own_sizes(fields: Fields) -> None:
+    """A file without these is damaged, or no model's: the family's defaults would mislead."""
+    stated = Fields(fields.config, Family(names=fields.family.names))
+    stated.need("hidden_size")
+    if not (stated.get("layer_types") or stated.get("hybrid_override_pattern")):
+        stated.need("num_hidden_layers")
+
+
+def read_config(config: Mapping[str, Any], name: str, *, translated: bool = False) -> Model:
+    """A `translated` config was restated from another format: its spare fields mean nothing."""
+    wrapper, stated = open_config(config)
+    text = restate(stated)
     layers = read_layers(text)
     architecture = assemble(text, layers, read_towers(wrapper, text.need("hidden_size")))
+    if architecture.params() > MAX_PARAMS:
+        raise InputError(f"model: these sizes give over {MAX_PARAMS:.0e} parameters, the limit.")
     precision, kv_dtype = read_precision(wrapper, text, architecture, layers)
+    max_context = _max_context(text)
+    text.read.update(("quantization_config", *_DECODER_KEYS, *(config if translated else ())))
+    warn_of_doubts(text, known=text.text("model_type") in records())
+    caveats = filter(None, (text.family.caveat, wrapper.family.caveat))
     return Model(
         name=name,
         architecture=architecture,
         precision=precision,
-        max_context=text.limit("max_position_embeddings"),
-        warnings=tuple(dict.fromkeys(text.notes + wrapper.notes)),
+        max_context=max_context,
+        warnings=tuple(dict.fromkeys((*text.notes, *wrapper.notes, *caveats))),
         kv_dtype=kv_dtype,
-        family=wrapper.text("model_type"),
+        family=wrapper.text("model_type")[:60],
     )
+
+
+def _max_context(text: Fields) -> int | None:
+    """The stated length, or what YaRN stretches the original to where that is longer."""
+    stated = text.limit("max_position_embeddings")
+    scaling = Fields(text.section("rope_scaling") or text.section("rope_parameters"))
+    if not stated or "yarn" not in (scaling.get("rope_type"), scaling.get("type")):
+        return stated
+    original = scaling.size("original_max_position_embeddings")
+    return max(stated, int(original * scaling.ratio("factor", 1)))

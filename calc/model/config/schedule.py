@@ -4,6 +4,9 @@ from enum import Enum, auto
 from typing import Any
 
 from calc.model.config.fields import Fields, invalid
+from intake.errors import InputError
+
+MAX_LAYERS = 2048
 
 
 class Mixer(Enum):
@@ -26,7 +29,7 @@ _MIXER_NAMES = {
     name: kind
     for kind, names in {
         Mixer.FULL: "full_attention attention global full indexed_attention * G "
-        "deepseek_sparse_attention compressed_sparse_attention heavily_compressed_attention",
+        "deepseek_sparse_attention minimax_m3_sparse compressed_sparse_attention heavily_compressed_attention",
         Mixer.SLIDING: "sliding_attention sliding local hybrid_sliding L",
         Mixer.CHUNKED: "chunked_attention",
         Mixer.RECURRENT: "linear_attention mamba mamba2 conv recurrent M",
@@ -49,6 +52,25 @@ def stated_types(fields: Fields) -> list[str]:
     return stated
 
 
+def check_layers(layers: int) -> int:
+    if layers > MAX_LAYERS:
+        raise InputError(f"model: {layers:,} layers is past the limit of {MAX_LAYERS:,}.")
+    return layers
+
+
+def layer_count(fields: Fields) -> int:
+    if not fields.flag("one_block_a_layer"):
+        return check_layers(fields.need("num_hidden_layers"))
+    if not stated_types(fields):
+        raise InputError("model: the config needs hybrid_override_pattern; add it.")
+    fields.get("num_hidden_layers")  # the pattern overrules it
+    return check_layers(len(stated_types(fields)))
+
+
+def layer_numbers(fields: Fields) -> range:
+    return range(layer_count(fields))
+
+
 def mixer_kinds(fields: Fields, layers: int) -> list[Mixer]:
     windows = _window_pattern(fields, layers)
     attends = _attention_layers(fields, layers)
@@ -64,7 +86,12 @@ def mixer_kinds(fields: Fields, layers: int) -> list[Mixer]:
 
 def _named_mixers(fields: Fields, names: list[str]) -> list[Mixer]:
     meanings = {**_MIXER_NAMES}
-    meanings |= {name: Mixer[kind] for name, kind in fields.family.fixed.get("means", {}).items()}
+    if fields.flag("hybrid_is_attention"):
+        meanings["hybrid"] = Mixer.FULL
+    if fields.flag("attention_is_windowed"):
+        meanings["attention"] = Mixer.SLIDING
+    if not fields.flag("one_block_a_layer"):
+        meanings = {name: kind for name, kind in meanings.items() if kind is not Mixer.NONE}
     if strange := sorted({name[:40] for name in names if name not in meanings}):
         fields.warn(
             f"layer_types has kinds that are not understood ({', '.join(strange[:5])}); "
@@ -122,8 +149,7 @@ def feed_forward_kinds(fields: Fields, layers: int) -> list[FeedForward]:
     if fields.flag("one_block_a_layer"):
         alone = {"E": FeedForward.EXPERTS, "moe": FeedForward.EXPERTS}
         alone |= {"-": FeedForward.DENSE, "mlp": FeedForward.DENSE}
-        names = _cycled(stated_types(fields) or ["M"], layers)
-        return [alone.get(name, FeedForward.NONE) for name in names]
+        return [alone.get(name, FeedForward.NONE) for name in stated_types(fields)]
     routed = _expert_layers(fields, layers)
     if fields.size("num_experts") < 2 or not fields.flag("enable_moe_block", True):
         routed = [False] * layers

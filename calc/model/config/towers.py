@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from calc.model.config.families import Family, find_family
+from calc.model.config.families import Family
 from calc.model.config.fields import Fields
 from calc.model.parts import Role, Weights
+from intake.errors import InputError
 
 _TOWER_NAMES = {
     "hidden_size": "embed_dim vt_hidden_size hidden_size d_model width",
@@ -22,7 +23,7 @@ def _encoder(tower: Fields) -> int:
     """A stack of transformer layers, with the table of patches in front of it."""
     width = tower.need("hidden_size")
     inner = tower.size("intermediate_size") or int(width * tower.ratio("mlp_ratio", 4))
-    gated = tower.flag("gated_mlp")
+    gated = tower.flag("gated_mlp", "silu" in str(tower.get("hidden_act")))
     matrices = 4 * width * width + (2 + gated) * width * inner
     biases = (5 * width + (1 + gated) * inner) * tower.flag("linear_bias", True)
     norms = tower.size("norm_vectors", 4) * width
@@ -82,6 +83,16 @@ def _kimi(tower: Fields, hidden: int) -> int:
     return table + 5 * width + _linear(merged, merged) + _linear(merged, hidden)
 
 
+def _mllama(tower: Fields, hidden: int) -> int:
+    """More layers over all tiles, and positions for every arrangement of tiles."""
+    width = tower.need("hidden_size")
+    layer = 4 * width * width + 2 * width * tower.need("intermediate_size")
+    arrangements = len(tower.items("supported_aspect_ratios") or ()) + 1
+    positions = _positions(tower) * (1 + arrangements * tower.size("max_num_tiles", 4))
+    projector = _linear(tower.size("vision_output_dim"), hidden)
+    return tower.size("num_global_layers") * layer + positions + projector
+
+
 _AROUND: dict[str, Callable[[Fields, int], int]] = {
     "gemma3": _gemma3,
     "gemma4": _gemma4,
@@ -89,6 +100,7 @@ _AROUND: dict[str, Callable[[Fields, int], int]] = {
     "llama4": _llama4,
     "qwen": _qwen,
     "kimi": _kimi,
+    "mllama": _mllama,
     "plain": _plain,
 }
 
@@ -99,15 +111,14 @@ def read_towers(wrapper: Fields, hidden: int) -> list[Weights]:
     for key in ("vision_config", "audio_config", "vision_encoder_config", "audio_encoder_config"):
         if not (section := wrapper.section(key)):
             continue
-        record = wrapper.family.defaults.get("tower", {}) if key == "vision_config" else {}
-        own_type = find_family(str(section.get("model_type"))) or Family()
-        defaults = {**own_type.defaults.get("as_tower", {}), **record}
+        defaults = wrapper.family.defaults.get("tower", {}) if key == "vision_config" else {}
         tower = Fields(section, Family(defaults, names=_TOWER_NAMES))
-        if not (tower.get("hidden_size") and tower.get("num_hidden_layers")):
+        around = _AROUND[defaults.get("around", "plain")]
+        try:
+            found.append(Weights(Role.VISION, _encoder(tower) + around(tower, hidden)))
+        except InputError:
             wrapper.warn(f"{key} is not understood; its weights are left out.")
             continue
-        if "around" not in defaults:
+        if not defaults:
             wrapper.warn(f"{key} is of an unfamiliar kind; its weights are an estimate.")
-        around = _AROUND[defaults.get("around", "plain")]
-        found.append(Weights(Role.VISION, _encoder(tower) + around(tower, hidden)))
     return found
