@@ -1,0 +1,1 @@
+"""Plotly figures of results, a module for each page."""

@@ -1,0 +1,130 @@
+"""The sidebar's inputs for one replica, which Size and Compare show and Plan shares in part."""
+
+from typing import Any
+
+import streamlit as st
+
+from calc.engines import engines
+from calc.model.precision import KV_DTYPES, WEIGHT_DTYPES
+from calc.model.presets import preset_ids
+from calc.prepared import Context
+from calc.scenario import DEFAULT_INPUT_TOKENS, DEFAULT_OUTPUT_TOKENS, Scenario
+from hardware.offer import PRICE_KINDS
+from infercalc.dashboard import inputs, state
+from infercalc.dashboard.visitor import visitor
+
+_LOADS = {"static": "One static batch", "saturated": "Saturated", "open": "A request rate"}
+_OPEN_ONLY = ("rate", "input_cv", "output_cv", "arrival_cv", "percentile")
+
+
+def replica_inputs() -> dict[str, str]:
+    """The scenario as inputs of `estimate`, less those that its kind of load has no use for."""
+    given = state.pick(Scenario.model_fields)
+    load = given.get("load", "closed").casefold()
+    unused = {"open": ("concurrency",), "saturated": ("concurrency", *_OPEN_ONLY)}
+    return {name: v for name, v in given.items() if name not in unused.get(load, _OPEN_ONLY)}
+
+
+def model_titles() -> dict[str, str]:
+    """Presets go without their owner, for which the sidebar has no room."""
+    presets = {each: each.partition("/")[2] for each in preset_ids()}
+    ordered = sorted(presets.items(), key=lambda preset: preset[1].casefold())
+    return {name: name for name in visitor().models} | dict(ordered)
+
+
+def device_titles(context: Context) -> dict[str, str]:
+    names = [device.name for device in context.catalog.accelerators.values()]
+    return {
+        id: device.name if names.count(device.name) == 1 else f"{device.name} ({id})"
+        for id, device in context.catalog.accelerators.items()
+    }
+
+
+def model() -> None:
+    paths = ", a path on this machine" if visitor().trusted else ""
+    meaning = (
+        f"Choose a preset, or type any Hugging Face id{paths} or dimensions "
+        "(layers=32,hidden=4096,...). To upload a config.json, open Files below."
+    )
+    inputs.choice("model", "Model", model_titles(), meaning=meaning, accept_new_options=True)
+
+
+def lengths() -> None:
+    inputs.side_by_side(
+        ("input_tokens", "Input tokens", DEFAULT_INPUT_TOKENS),
+        ("output_tokens", "Output tokens", DEFAULT_OUTPUT_TOKENS),
+    )
+
+
+def prices(context: Context) -> None:
+    inputs.choice("provider", "Provider", context.catalog.providers, "Cheapest")
+    inputs.choice("price_kind", "Kind of price", PRICE_KINDS[1:], PRICE_KINDS[0])
+    inputs.entry("usd_per_device_hour", "Your own USD a device-hour", "The catalog's")
+
+
+def fold(title: str, *names: str) -> Any:
+    """An expander for expert inputs. It says how many are set, so that none acts unseen."""
+    count = len(state.pick(names))
+    return st.expander(
+        f"{title} :primary-badge[{count} set]" if count else title, key=f"fold-{title}"
+    )
+
+
+def usual(name: str) -> Any:
+    return Scenario.model_fields[name].default
+
+
+def show(context: Context) -> None:
+    model()
+    meaning = "The accelerator. Catalog lists their figures, and takes your own."
+    inputs.choice("hardware", "Hardware", device_titles(context), meaning=meaning)
+    load = state.scenario().get("load", "closed").casefold()
+    amounts = {
+        "open": [("rate", "Requests/s")],
+        "static": [("concurrency", "Batch size", 1)],
+        "saturated": [],
+    }
+    users = amounts.get(load, [("concurrency", "Users at once", 1)])
+    inputs.side_by_side(*users, ("tp", "Devices (TP)", 1))
+    lengths()
+    inputs.choice("weight_dtype", "Weights", WEIGHT_DTYPES, "As in the checkpoint")
+    _traffic(load)
+    _engine()
+    with fold("More parallelism", "pp", "ep", "dp", "cp"):
+        inputs.side_by_side(("pp", "Pipeline", 1), ("ep", "Expert", 1))
+        inputs.side_by_side(("dp", "Data", 1), ("cp", "Context", 1))
+    with fold("Price", "provider", "price_kind", "usd_per_device_hour"):
+        prices(context)
+
+
+def _traffic(load: str) -> None:
+    with fold("Kind of load", "load", "prefix_share", *_OPEN_ONLY[1:] * (load == "open")):
+        inputs.choice("load", "Load", _LOADS, "Users who wait in turn")
+        inputs.entry("prefix_share", "Cached share of the prompt", 0)
+        if load == "open":
+            inputs.side_by_side(("input_cv", "Input spread", 0), ("output_cv", "Output spread", 0))
+            inputs.side_by_side(("arrival_cv", "Burstiness", 1), ("percentile", "Percentile", 95))
+
+
+def _engine() -> None:
+    limits = {
+        "engine_version": "Version",
+        "gpu_memory_utilization": "Memory fraction",
+        "max_model_len": "Longest request, tokens",
+        "max_num_seqs": "Most requests at once",
+        "max_num_batched_tokens": "Most tokens a step",
+    }
+    drafts = {
+        "draft_tokens": "Speculation: draft tokens",
+        "acceptance_rate": "Speculation: acceptance rate",
+        "draft_cost": "Speculation: draft cost",
+    }
+    dated = {"date": "Date"} if state.pick(["date"]) else {}
+    with fold("Engine and cache", "engine", "kv_dtype", "graphs", *limits, *drafts, *dated):
+        inputs.choice("engine", "Engine", list(engines()), "The usual one")
+        inputs.choice("kv_dtype", "KV cache", KV_DTYPES, "As the activations")
+        for name, label in (limits | dated).items():
+            inputs.entry(name, label, "The engine's default")
+        inputs.choice("graphs", "Graphs", {"true": "On", "false": "Off"}, "The engine's default")
+        for name, label in drafts.items():
+            inputs.entry(name, label, usual(name))

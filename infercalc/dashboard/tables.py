@@ -1,0 +1,100 @@
+"""Tables: a few named columns on the page, and every column in the download."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from infercalc import formatting
+from infercalc.dashboard import state
+from infercalc.export import to_csv
+
+Rows = Sequence[Mapping[str, Any]]
+MAX_ROWS_SHOWN = 2000
+_FRACTIONS = ("mbu", "mfu", "_error", "_change", "coverage")
+
+
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """A sweep as plain rows, with None for what is missing."""
+    cells = frame.to_numpy(dtype=object, na_value=None).tolist()
+    return [dict(zip(frame.columns, row, strict=True)) for row in cells]
+
+
+def download(rows: Rows, name: str, label: str = "Download CSV") -> None:
+    """The file is written only when the button is pressed."""
+    save(lambda: to_csv(rows), f"{name}.csv", label, "text/csv")
+
+
+def save(content: Any, file_name: str, label: str, mime: str = "application/json") -> None:
+    st.download_button(
+        label,
+        content,
+        file_name,
+        mime,
+        key=f"download-{file_name.replace('.', '-')}",
+        on_click="ignore",
+        icon=":material/download:",
+    )
+
+
+def table(rows: Rows, columns: Mapping[str, str], name: str, select: str = "") -> list[int]:
+    """`columns` gives each shown key its heading; one that no row fills is left out.
+
+    With `select` ("single-row" or "multi-row") the places of the selected rows are returned.
+    """
+    shown = rows[:MAX_ROWS_SHOWN]
+    cells = {key: [_cell(row, key) for row in shown] for key in columns}
+    cells = {key: column for key, column in cells.items() if any(c is not None for c in column)}
+    frame = pd.DataFrame({key: _sortable(key, column) for key, column in cells.items()})
+    options: dict[str, Any] = {}
+    if select:
+        # A selection is a place, so it must not outlive the rows that it was made in.
+        content = pd.util.hash_pandas_object(frame).sum() if len(frame.columns) else 0
+        options = {"on_select": state.touch, "selection_mode": select, "key": f"{name}-{content}"}
+    event: Any = st.dataframe(
+        frame,
+        hide_index=True,
+        column_config={key: _column(key, columns[key], frame[key]) for key in cells},
+        placeholder=formatting.MISSING,
+        **options,
+    )
+    more = len(rows) > len(shown)
+    download(rows, name, f"Download all {len(rows):,} rows as CSV" if more else "Download CSV")
+    return list(event.selection.rows) if select else []
+
+
+def _cell(row: Mapping[str, Any], key: str) -> Any:
+    """A column of prices must stay numeric to sort, so its neighbour says "no price"."""
+    unpriced = key == "provider" and row.get("usd_per_device_hour", 0) is None
+    return formatting.NO_PRICE if unpriced else row.get(key)
+
+
+def _sortable(key: str, cells: list[Any]) -> Any:
+    """Numbers stay numbers, rounded as everywhere else; anything else becomes text."""
+    if all(cell is None or type(cell) in (int, float) for cell in cells):
+        return pd.Series(
+            cells if _is_price(key, cells) else list(map(_rounded, cells)), dtype=float
+        )
+    return [None if cell is None else formatting.cell(cell) for cell in cells]
+
+
+def _is_price(key: str, values: Iterable[float | None]) -> bool:
+    """Dollars that are best shown with their cents."""
+    amounts = [value for value in values if value is not None and value == value]
+    return key.startswith("usd_per") and key != "usd_per_month" and min(amounts, default=0) >= 0.01
+
+
+def _rounded(value: float | None) -> float | None:
+    if value is None:
+        return None
+    return round(value) if 100 <= abs(value) < 1e18 else float(f"{value:.3g}")
+
+
+def _column(key: str, title: str, values: "pd.Series[Any]") -> Any:
+    if values.dtype != float:
+        return st.column_config.TextColumn(title)
+    style: Any = "percent" if key.endswith(_FRACTIONS) else "localized"
+    if _is_price(key, values):
+        style = "%,.2f" if values.min() >= 1 else "%,.3f"
+    return st.column_config.NumberColumn(title, format=style)

@@ -1,0 +1,121 @@
+"""Words and figures on the page.
+
+Everything here is escaped and sent as HTML, because Streamlit's own text elements would read a
+model's name, an error or a price as Markdown and LaTeX.
+"""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from html import escape
+from typing import Any, Literal, NamedTuple
+
+import streamlit as st
+
+from infercalc.working import Step
+from intake.errors import InputError
+
+Tone = Literal["good", "bad", "warning", "info"]
+
+
+class Card(NamedTuple):
+    """A headline number. It opens to `meaning` and to the `steps` that lead to it."""
+
+    label: str
+    value: str
+    detail: str
+    meaning: str
+    steps: Sequence[Step] = ()
+
+
+class Part(NamedTuple):
+    """A stretch of a stacked bar, in any unit."""
+
+    label: str
+    amount: float
+    shown: str
+    colour: str
+
+
+def _tag(name: str, style: str, words: str) -> str:
+    return f'<{name} class="{style}">{escape(words)}</{name}>'
+
+
+def answer(sentence: str, tone: Tone = "good") -> None:
+    st.html(_tag("p", f"ic-answer ic-{tone}", sentence))
+
+
+def heading(title: str, explanation: str = "") -> None:
+    st.html(_tag("h3", "ic-heading", title) + _tag("p", "ic-note", explanation) * bool(explanation))
+
+
+def note(words: str) -> None:
+    st.html(_tag("p", "ic-note", words))
+
+
+def notice(words: str, tone: Tone = "info") -> None:
+    notices([words], tone)
+
+
+def notices(lines: Iterable[str], tone: Tone = "warning") -> None:
+    if body := "".join(_tag("p", "", line) for line in lines):
+        role = "alert" if tone == "bad" else "status"
+        st.html(f'<div class="ic-notice ic-{tone}" role="{role}">{body}</div>')
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show bad input as a message, in place of the rest of the block."""
+    try:
+        yield
+    except InputError as error:
+        notice(str(error), "bad")
+
+
+def cards(headlines: Iterable[Card]) -> None:
+    st.html(f'<div class="ic-cards">{"".join(map(_card, headlines))}</div>')
+
+
+def _card(card: Card) -> str:
+    face = "".join(_tag("span", f"ic-{part}", getattr(card, part)) for part in Card._fields[:3])
+    steps = "".join(
+        _tag("dt", "", f"{step.name} = {step.formula}")
+        + _tag("dd", "", f"= {step.numbers} = {step.result}")
+        for step in card.steps
+    )
+    working = f'<div class="ic-working">{_tag("p", "", card.meaning)}<dl>{steps}</dl></div>'
+    return f'<details class="ic-card" name="card"><summary>{face}</summary>{working}</details>'
+
+
+def stacked_bar(parts: Sequence[Part], limit: tuple[float, str] | None = None) -> None:
+    """Parts in proportion, with their legend. `limit` draws a line at an amount, and names it."""
+    parts = [part for part in parts if part.amount > 0]
+    whole = sum(part.amount for part in parts)
+    stretches = "".join(
+        f'<span style="width:{part.amount / whole:.2%};background:{part.colour}"></span>'
+        for part in parts
+    )
+    legend = "".join(
+        f'<span><i style="background:{part.colour}"></i>{escape(part.label)} '
+        f"{_tag('b', '', part.shown)}</span>"
+        for part in parts
+    )
+    if limit:
+        stretches += f'<em style="left:{limit[0] / whole:.2%}"></em>'
+        legend += f"<span><em></em>{escape(limit[1])}</span>"
+    st.html(f'<div class="ic-bar">{stretches}</div><div class="ic-legend">{legend}</div>')
+
+
+def shell_line(words: Sequence[str], flags: Mapping[str, Any]) -> str:
+    """`infercalc WORDS --flag value...`, quoted for a POSIX shell."""
+    pairs = [(f"--{name.replace('_', '-')}", str(value)) for name, value in flags.items()]
+    return shlex.join(["infercalc", *words, *(word for pair in pairs for word in pair)])
+
+
+def code(line: str) -> None:
+    st.code(line, language=None, wrap_lines=True)
+
+
+def command(words: Sequence[str], flags: Mapping[str, Any]) -> None:
+    heading("The same from the command line")
+    code(shell_line(words, flags))

@@ -1,0 +1,104 @@
+"""Catalog: devices and prices with their sources, and the visitor's own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import streamlit as st
+
+from calc.prepared import Context
+from hardware.api_prices import all_api_offers
+from hardware.offer import PRICE_KINDS
+from infercalc import formatting as form
+from infercalc.api.hardware import hardware
+from infercalc.dashboard import additions, inputs, replica, state, tables, text
+from infercalc.dashboard.charts.base import draw
+from infercalc.dashboard.charts.catalog import value_map
+from infercalc.dashboard.visitor import visitor
+
+NAMES = ()
+
+_DEVICES = {
+    "id": "Id",
+    "name": "Name",
+    "vendor": "Vendor",
+    "usd_per_device_hour": "USD a device-hour",
+    "provider": "Provider",
+    "memory_gb_nominal": "Memory, GB",
+    "bandwidth_gb_s": "Bandwidth, GB/s",
+    "fp16_tflops": "FP16 TFLOP/s",
+    "fp8_tflops": "FP8 TFLOP/s",
+    "link": "Link",
+    "tdp_w": "Power, W",
+    "price_as_of": "Price date",
+    "price_source": "Source of the price",
+    "source": "Source of the figures",
+}
+_OFFERS = {
+    "provider": "Provider",
+    "kind": "Kind",
+    "usd_per_device_hour": "USD a device-hour",
+    "instance": "Instance",
+    "devices": "Devices",
+    "usd_per_instance_hour": "USD an instance-hour",
+    "region": "Region",
+    "as_of": "Date",
+    "source": "Source",
+}
+_API = {
+    "model": "Model",
+    "provider": "Provider",
+    "usd_per_m_input": "USD a million input",
+    "usd_per_m_output": "USD a million output",
+    "as_of": "Date",
+    "source": "Source",
+}
+
+
+def sidebar(context: Context) -> None:
+    meaning = "The scenario's accelerator, whose figures and offers are shown first."
+    inputs.choice("hardware", "Hardware", replica.device_titles(context), meaning=meaning)
+    inputs.choice("provider", "Provider", context.catalog.providers, "Cheapest")
+    inputs.choice("price_kind", "Kind of price", PRICE_KINDS[1:], PRICE_KINDS[0])
+
+
+def show(context: Context) -> None:
+    prices = state.pick(("provider", "price_kind"))
+    with text.reporting():
+        _device(hardware(state.scenario()["hardware"], context.catalog, **prices))
+    additions.show(context)
+    devices = hardware(None, context.catalog, **prices)
+    priced = [device for device in devices if device["usd_per_device_hour"]]
+    text.heading(
+        f"All {len(devices)} devices",
+        f"{len(priced)} have a price of this kind. Peaks are dense, and memory is nominal.",
+    )
+    tables.table(devices, _DEVICES, "hardware")
+    if priced:
+        text.heading("Bandwidth for the money", "Decoding is mostly bound by memory bandwidth.")
+        draw(value_map(priced, state.scenario()["hardware"]), "value")
+    with st.expander("What hosted APIs charge"):
+        tables.table([offer.model_dump(mode="json") for offer in all_api_offers()], _API, "apis")
+    catalog = {name: file for name, file in visitor().flags().items() if name == "catalog"}
+    text.command(["hardware"], prices | catalog)
+
+
+def _device(device: Mapping[str, Any]) -> None:
+    cost = "The catalog has no price for it."
+    if device["usd_per_device_hour"]:
+        cost = (
+            f"It costs from {form.usd(device['usd_per_device_hour'])} a device-hour "
+            f"({device['provider']} {device['price_kind']}, {device['price_as_of']})."
+        )
+    tflops = device["bf16_tflops"] or device["fp16_tflops"]
+    compute = (
+        f"{form.number(tflops or device['fp32_tflops'])} TFLOP/s at {16 if tflops else 32} bits"
+    )
+    text.answer(
+        f"{device['name']} has {form.gib(device['memory_bytes'])} of memory at "
+        f"{form.number(device['bandwidth_gb_s'])} GB/s, and {compute}. {cost}",
+        "info",
+    )
+    text.notices(device["warnings"])
+    text.note(f"Memory is {device['memory_basis']}. Sources: {device['source']}.")
+    if device["offers"]:
+        tables.table(device["offers"], _OFFERS, "offers")

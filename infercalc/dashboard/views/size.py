@@ -1,0 +1,197 @@
+"""Size: does it fit, for how many users, how fast, and at what cost?"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from calc.prepared import Context
+from calc.scenario import MAX_CONCURRENCY, Traffic
+from infercalc import formatting as form
+from infercalc.api.estimate import estimate_in
+from infercalc.api.sweep import sweep_in
+from infercalc.dashboard import inputs, replica, state, tables, text
+from infercalc.dashboard.charts import size as charts
+from infercalc.dashboard.charts.base import BLUE, GREEN, GREY, ORANGE, PINK, RED, draw
+from infercalc.dashboard.headlines import estimate_cards
+from infercalc.dashboard.text import Part
+from infercalc.dashboard.visitor import visitor
+from infercalc.verdict import price_note
+from infercalc.working import STEP_CAUSES
+
+Result = Mapping[str, Any]
+
+NAMES = ()
+sidebar = replica.show
+
+_CURVE_POINTS = 28
+_SHORTEST_CONTEXT, _USUAL_LONGEST_CONTEXT = 128, 131_072
+_PALE = "rgba(128, 128, 128, 0.18)"
+_BASES = {
+    "calibrated": "calibrated on your own measurements",
+    "measured nearby": "with real measurements nearby",
+    "extrapolated": "extrapolated from measurements of other setups",
+    "unmeasured": "with no measurement of this vendor's devices behind them",
+}
+_CURVE = {
+    "concurrency": "Users",
+    "fits": "Fits",
+    "ttft_ms": "TTFT, ms",
+    "tpot_ms": "TPOT, ms",
+    "output_tok_s": "Tokens/s",
+    "ceiling_tok_s": "Ceiling, tokens/s",
+    "mbu": "MBU",
+    "usd_per_m_output_tokens": "USD a million",
+}
+_NEAREST = {
+    "model": "Model",
+    "hardware": "Hardware",
+    "tp": "TP",
+    "engine": "Engine",
+    "weight_dtype": "Weights",
+    "load": "Load",
+    "concurrency": "Users",
+    "input_tokens": "In",
+    "output_tokens": "Out",
+    "ttft_ms": "TTFT, ms",
+    "tpot_ms": "TPOT, ms",
+    "output_tok_s": "Tokens/s",
+    "source": "Source",
+}
+
+
+def show(context: Context) -> None:
+    given = replica.replica_inputs()
+    result = estimate_in(context, given)
+    _answer(result)
+    runs = result["tpot_ms"] is not None
+    with st.container(key="pair-bars"):
+        left, right = st.columns(2, gap="medium") if runs else (st.container(),) * 2
+    with left:
+        _memory(result)
+    if runs:
+        with right:
+            _step(result)
+        curve = _curves(context, given, result)
+        _limits(context, given, result)
+        _tails(result)
+        with st.expander("The curves as a table"):
+            tables.table(curve, _CURVE, "curve")
+    if runs and result["nearest"]:
+        text.heading(
+            "Nearest real measurements", "Published runs. These are measured, not predicted."
+        )
+        tables.table(result["nearest"], _NEAREST, "nearest")
+    text.command(["estimate"], given | visitor().flags())
+
+
+def _answer(result: Result) -> None:
+    overloaded = result["tpot_ms"] and not result["ttft_ms"]
+    tone: text.Tone = "good" if result["fits"] and not overloaded else "warning"
+    text.answer(result["verdict"], tone if result["starts"] else "bad")
+    with st.container(horizontal=True):
+        for remedy in result["remedies"]:
+            words = " and ".join(f"{name} {value}" for name, value in remedy.items())
+            inputs.button(f"Use {words}", partial(state.update, remedy))
+    text.notices(result["warnings"])
+    text.cards(estimate_cards(result))
+    engine = f"{result['engine']} {result['engine_version'] or ''}".strip()
+    speeds = f"Speeds are predictions with 80% ranges, {_BASES[result['basis']]}. "
+    price = f" Price: {price_note(result)}." if result["usd_per_hour"] else ""
+    with st.container(horizontal=True, vertical_alignment="center"):
+        text.note(
+            f"{speeds * bool(result['tpot_ms'])}Engine {engine}, weights {result['weight_dtype']}, "
+            f"cache {result['kv_dtype']}.{price} Click a number for its working."
+        )
+        tables.download([result], "estimate")
+
+
+def _memory(result: Result) -> None:
+    def part(label: str, size: float, colour: str) -> Part:
+        return Part(label, size, form.gib(size), colour)
+
+    weights, overhead, pool, needed, allowed, short = (
+        result[f"{name}_bytes_per_device"]
+        for name in ("weight", "overhead", "kv_pool", "kv_needed", "allowed", "short")
+    )
+    device = form.gib(result["device_bytes"])
+    text.heading("Memory on each device", f"The engine may use {form.gib(allowed)} of {device}.")
+    parts = [
+        part("Weights", weights, BLUE),
+        part("Overhead", overhead, GREY),
+        part("KV cache", needed, RED if short else ORANGE),
+        part("Free for more", pool - needed, _PALE),
+    ]
+    text.stacked_bar(parts, (allowed, f"Limit, passed by {form.gib(short)}") if short else None)
+
+
+def _step(result: Result) -> None:
+    text.heading(
+        "Where a decode step's time goes",
+        f"A step gives each running request one token. The largest part is {result['bottleneck']}.",
+    )
+    times = {cause: result[f"step_{cause}_ms"] for cause in STEP_CAUSES}
+    colours = (BLUE, ORANGE, GREEN, PINK, GREY)
+    text.stacked_bar(
+        [
+            Part(cause.capitalize(), ms, form.ms(ms), colour)
+            for (cause, ms), colour in zip(times.items(), colours, strict=True)
+        ]
+    )
+
+
+def _spaced(least: float, most: float) -> list[int]:
+    return sorted({round(each) for each in np.geomspace(least, most, _CURVE_POINTS).tolist()})
+
+
+def _curves(context: Context, given: dict[str, str], result: Result) -> tables.Rows:
+    now = result["concurrency"] or 1
+    users = _spaced(1, min(max(result["max_concurrency"], now, 2), MAX_CONCURRENCY))
+    load = "static" if result["load"] == "static" else "closed"
+    varied = given | {"load": load, "rate": None, "concurrency": sorted({*users, now})}
+    curve = tables.records(sweep_in(context, varied))
+    with st.container(key="pair-curves"):
+        left, right = st.columns(2, gap="medium")
+    with left:
+        text.heading("Throughput as users grow", "Up to the most users that memory holds.")
+        draw(charts.throughput(curve, result), "throughput")
+    with right:
+        text.heading("Latency against throughput", "More users give more tokens, each more slowly.")
+        draw(charts.latency(curve, result), "latency")
+    return curve
+
+
+def _limits(context: Context, given: dict[str, str], result: Result) -> None:
+    longest = result["max_model_len"] or context.find_model(result["model"]).max_context
+    longest = max(longest or _USUAL_LONGEST_CONTEXT, 2)
+    lengths = _spaced(max(min(_SHORTEST_CONTEXT, longest // 4), 2), longest)
+    setup = {name: value for name, value in given.items() if name not in Traffic.model_fields}
+    varied = setup | {"input_tokens": [each - 1 for each in lengths], "output_tokens": 1}
+    held = tables.records(sweep_in(context, varied)[["max_concurrency"]])
+    rows = [row | {"context": length} for row, length in zip(held, lengths, strict=True)]
+    with st.container(key="pair-limits"):
+        left, right = st.columns(2, gap="medium")
+    with left:
+        text.heading("What fits", "Users and lengths under the line fit in memory together.")
+        draw(charts.fit_map(rows, result), "fit")
+    with right:
+        limits = f"{result['decode_limit']} limits decode and {result['prefill_limit']} prefill"
+        text.heading("Roofline", f"Predicted, under the ceiling. At peak rates, {limits}.")
+        draw(charts.roofline(result), "roofline")
+
+
+def _tails(result: Result) -> None:
+    if not result.get("ttft_p50_ms"):
+        return
+    names = {f"p{each}": each for each in (50, 90, 95, 99)}
+    if result["percentile"] not in names.values():
+        names["tail"] = result["percentile"]
+    titles = {"ttft_ms": "TTFT, ms", "tpot_ms": "TPOT, ms", "latency_ms": "Latency, ms"}
+    rows = [
+        {"percentile": value} | {key: result[key.replace("_", f"_{name}_")] for key in titles}
+        for name, value in names.items()
+    ]
+    text.heading("Predicted tails", "The time that this percentage of requests stays within.")
+    tables.table(rows, {"percentile": "Percentile", **titles}, "tails")
