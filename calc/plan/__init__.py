@@ -1,0 +1,1 @@
+"""From traffic and latency targets to the cheapest fleet and its bill."""

@@ -1,0 +1,1 @@
+"""Changes to one replica, each to be set against it."""

@@ -1,0 +1,1 @@
+"""The parts of `infercalc.plan`: its rows, its words, and a closer look at one plan."""

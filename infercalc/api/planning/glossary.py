@@ -1,0 +1,76 @@
+"""What each input of `plan` and `compare` means, for the command line and the dashboard."""
+
+from calc.plan.demand import DEFAULT_THINK_S, DEFAULTS, USE_CASES
+from infercalc.glossary import INPUTS
+
+PLAN_INPUTS = {
+    "model": INPUTS["model"],
+    "use_case": f"A starting point for the lengths and targets: {', '.join(USE_CASES)}.",
+    "rate": "Average requests a second, over the whole fleet. With a trace, it rescales the trace.",
+    "users": "Average users in session at once, in place of a rate.",
+    "think_s": f"Seconds from a user's answer to their next request. Default: {DEFAULT_THINK_S:g}.",
+    "input_tokens": f"Mean prompt length. Default: {DEFAULTS['input_tokens']:,}.",
+    "output_tokens": f"Mean answer length. Default: {DEFAULTS['output_tokens']:,}.",
+    "input_cv": "Spread of prompt lengths: standard deviation ÷ mean. "
+    f"Default: {DEFAULTS['input_cv']}.",
+    "output_cv": "Spread of answer lengths: standard deviation ÷ mean. "
+    f"Default: {DEFAULTS['output_cv']}.",
+    "arrival_cv": f"{INPUTS['arrival_cv']} Default: 1.",
+    "prefix_share": f"{INPUTS['prefix_share']} Default: 0, or a trace's own.",
+    "peak_to_average": "The busy period's traffic ÷ the average. The fleet is sized for the peak "
+    "and its cost a token is that of the average. Default: 1.",
+    "peak_input_tokens": "Mean prompt length at the peak, where it differs.",
+    "peak_output_tokens": "Mean answer length at the peak, where it differs.",
+    "trace": "A log of requests: Azure, BurstGPT, Mooncake, OpenAI-style, or a table with a time "
+    "and two lengths. The fleet is sized for its busy period.",
+    "busy_window_s": "The length of the trace's busy period. Default: about five minutes.",
+    "sample_text": "A typical prompt, counted with the model's own tokenizer for input_tokens.",
+    "ttft_ms": "Target: time to the first token, at the percentile.",
+    "tpot_ms": "Target: a request's mean time between tokens, at the percentile.",
+    "latency_ms": "Target: time to the whole answer, at the percentile.",
+    "percentile": "The percentile of requests that must meet each target.",
+    "hardware": "Devices to try, with commas. Default: the whole catalog.",
+    "weight_dtype": "Weight formats to try, such as bf16,fp8. Default: the checkpoint's alone.",
+    "kv_dtype": "KV cache formats to try, such as bf16,fp8. Default: that of the activations.",
+    "engine": "Engines to try: vllm, sglang, trtllm, llama.cpp, other. Default: the usual one.",
+    "engine_version": INPUTS["engine_version"],
+    "tp": "Tensor-parallel degrees to try. With none of tp, pp, ep and dp, layouts are searched.",
+    "pp": "Pipeline stages to try.",
+    "ep": INPUTS["ep"],
+    "dp": INPUTS["dp"],
+    "max_num_seqs": f"{INPUTS['max_num_seqs']} Default: searched.",
+    "max_num_batched_tokens": f"{INPUTS['max_num_batched_tokens']} Default: searched.",
+    "max_model_len": f"{INPUTS['max_model_len']} Default: room for 999 requests in 1,000.",
+    "gpu_memory_utilization": INPUTS["gpu_memory_utilization"],
+    "headroom": "Traffic above the peak that must still meet the targets; 0.1 is 10%.",
+    "spare_replicas": "Replicas beyond those needed, to stand in for failed ones.",
+    "replica_rate": "Requests a second that you measured one replica to hold within the targets.",
+    "devices": "Devices that you have. With no traffic given, it asks what traffic fits.",
+    "budget_usd_per_month": "The most to spend. With no traffic given, it asks what traffic fits.",
+    "provider": "Whose prices to try, with commas. Default: every named provider.",
+    "price_kind": INPUTS["price_kind"],
+    "discount": "Your share off the rental price; 0.3 is 30% off.",
+    "usd_per_device_hour": INPUTS["usd_per_device_hour"],
+    "purchase_usd_per_device": "For owned devices: what one costs, with its share of a host.",
+    "lifetime_years": "Years over which a purchase is written off.",
+    "power_w": "Watts of one device, with its share of a host. Default: the device's rated power.",
+    "pue": "The data centre's whole power ÷ that of its computers.",
+    "usd_per_kwh": "The price of electricity, for owned devices.",
+    "api_usd_per_m_input": "An API's price a million input tokens. Default: the cheapest listed.",
+    "api_usd_per_m_output": "That API's price a million output tokens.",
+    "all_plans": "List every layout and engine, not only the best of each device and precision.",
+    "replay": "Check the first three plans by replaying requests one by one.",
+    "scenario": "A saved scenario of one or several workloads. Flags change every workload.",
+    "save": "Save the inputs as a scenario file.",
+}
+
+COMPARE_INPUTS = {
+    **INPUTS,
+    "with_model": "Other models to set beside the baseline, with commas.",
+    "with_hardware": "Other devices to set beside it.",
+    "with_engine": "Other engines to set beside it.",
+    "with_weight_dtype": "Weight formats to try. Default: 16, 8 and 4 bits.",
+    "with_kv_dtype": "KV cache formats to try. Default: 16 and 8 bits.",
+    "with_prefix_share": "The share of prompt tokens cached, in the what-if of prefix caching.",
+    "with_draft_tokens": "Tokens drafted, in the what-if of speculative decoding.",
+}
