@@ -78,7 +78,13 @@ def _build(transformers: Any, config: Mapping[str, Any]) -> Any:
             transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
         )
         with torch.device("meta"):
-            return auto.from_config(settings, dtype=torch.bfloat16, trust_remote_code=False).eval()
+            model = auto.from_config(
+                settings,
+                dtype=torch.bfloat16,
+                attn_implementation="eager",  # others may fetch a kernel
+                trust_remote_code=False,
+            )
+        return model.eval()
     except Exception as error:  # each family's code fails in its own way
         reason = " ".join(str(error).split())[:200]
         raise InputError(f"verify: transformers cannot build this config: {reason}") from error

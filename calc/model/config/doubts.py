@@ -60,6 +60,14 @@ def _unread(fields: Fields, known: bool) -> list[str]:
     ]
 
 
+def warn_of_other_parts(wrapper: Fields) -> None:
+    """Parts beside the decoder that are no tower which was counted."""
+    for key, value in wrapper.config.items():
+        part = key.endswith("_config") and isinstance(value, dict) and value
+        if part and key not in wrapper.read and not _HARMLESS.search(key):
+            wrapper.warn(f"{key[:60]} is not understood; its weights are left out.")
+
+
 def warn_of_doubts(fields: Fields, known: bool) -> None:
     """To be called after everything has been read."""
     if not known:

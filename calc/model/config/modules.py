@@ -2,9 +2,12 @@
 
 import fnmatch
 import re
+import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
+
+from intake.errors import InputError
 
 _PREFIXES = ("model.", "model.language_model.", "language_model.model.", "backbone.")
 _CONTAINERS = {
@@ -23,9 +26,15 @@ _LEAVES = {
 }
 _IN_LAYER = re.compile(r"(?:^|\.)(?:layers|h|blocks)\.(\d{1,5}|\*)(?:\.|$)")
 _ELSEWHERE = re.compile(r"vision|visual|audio|projector|mtp")
-_SLOW = re.compile(r"\)[*+{]|\\\d")
-MAX_PATTERNS = 500
-MAX_WILDCARDS = 4
+_ONE_LAYER = re.compile(r"layers\\?\.(\d{1,5})\\\.")
+MAX_LENGTH = 1000
+MAX_SECONDS = 3
+
+
+def _could_be_slow(expression: str) -> bool:
+    """Repeated groups, or many wildcards and groups, can take an age over one short name."""
+    wildcards = len(re.findall(r"[.\]wSD][*+{]|[^(]\?", expression))
+    return wildcards > 4 or expression.count("(") > 6 or bool(re.search(r"\)[*+{]", expression))
 
 
 @cache
@@ -54,55 +63,71 @@ def _runs(module: str) -> frozenset[str]:
 
 
 class ModuleList:
-    """Patterns that are invalid, or that could take long to match, are kept in `skipped`."""
+    """Patterns that are invalid, or that could take long to match, are kept in `skipped`.
+
+    Names and expressions are filed under the layer that they name, or None for any.
+    """
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self.skipped: list[str] = []
         self._names: dict[int | None, set[str]] = defaultdict(set)
-        self._expressions: list[re.Pattern[str]] = []
+        self._expressions: dict[int | None, list[re.Pattern[str]]] = defaultdict(list)
+        self._deadline = time.process_time() + MAX_SECONDS
         for pattern in dict.fromkeys(patterns):
+            self._check_time()
             self._add(pattern)
-        numbered = any(re.search(r"\d", each.pattern) for each in self._expressions)
-        self.names_layers = numbered or any(layer is not None for layer in self._names)
+        numbered = any(re.search(r"\d", each.pattern) for each in self._expressions[None])
+        self.names_layers = numbered or bool({*self._names, *self._expressions} - {None})
+
+    def _check_time(self) -> None:
+        if time.process_time() > self._deadline:
+            raise InputError("model: quantization_config has too many patterns to match.")
 
     def _add(self, pattern: str) -> None:
-        if pattern.startswith("re:"):
-            self._add_expression(pattern[3:])
-            return
-        if not pattern or _ELSEWHERE.search(pattern):
-            return
+        if len(pattern) > MAX_LENGTH:
+            self.skipped.append(pattern)
+        elif pattern.startswith("re:"):
+            self._add_expression(pattern[3:], risky=_could_be_slow(pattern))
+        elif pattern and not _ELSEWHERE.search(pattern):
+            self._add_name(pattern)
+
+    def _add_name(self, pattern: str) -> None:
         found = _IN_LAYER.search(pattern.rstrip("*"))
         name = (pattern[found.end() :] if found else pattern).strip("*.").removesuffix(".weight")
         if re.search(r"[*?\[]", name):
-            self._add_expression(fnmatch.translate(pattern.rstrip("*") + "*"), glob=True)
+            self._add_expression(fnmatch.translate(pattern.rstrip("*") + "*"), risky=False)
         elif found:
             self._names[None if found[1] == "*" else int(found[1])].add(name)
-        else:
-            self._names[None].add(name if "lm_head" not in name else "lm_head")
+        elif name:
+            self._names[None].add("lm_head" if "lm_head" in name else name)
 
-    def _add_expression(self, expression: str, glob: bool = False) -> None:
-        wild = len(re.findall(r"[.\]wS][*+{]|\?", expression)) > MAX_WILDCARDS
-        risky = not glob and (wild or _SLOW.search(expression))
-        if risky or len(expression) > 1000 or len(self._expressions) >= MAX_PATTERNS:
+    def _add_expression(self, expression: str, risky: bool) -> None:
+        try:
+            compiled = None if risky else re.compile(expression)
+        except (re.error, RecursionError, OverflowError):
+            compiled = None
+        if compiled is None:
             self.skipped.append(expression)
             return
-        try:
-            self._expressions.append(re.compile(expression))
-        except (re.error, RecursionError, OverflowError):
-            self.skipped.append(expression)
+        one_layer = None if "|" in expression else _ONE_LAYER.search(expression)
+        self._expressions[int(one_layer[1]) if one_layer else None].append(compiled)
+
+    def _matches(self, layer: int | None, names: Sequence[str]) -> bool:
+        for expression in (*self._expressions.get(layer, ()), *self._expressions[None]):
+            self._check_time()
+            if any(map(expression.match, names)):
+                return True
+        return False
 
     def has(self, layer: int, module: str) -> bool:
         runs = _runs(module)
         if any(not runs.isdisjoint(self._names.get(key, ())) for key in (layer, None)):
             return True
-        return any(
-            expression.match(f"{prefix}layers.{layer}.{spelling}")
-            for expression in self._expressions
-            for prefix in _PREFIXES
-            for spelling in _spellings(module)
-        )
+        if not (self._expressions[None] or layer in self._expressions):
+            return False
+        names = [f"{p}layers.{layer}.{each}" for p in _PREFIXES for each in _spellings(module)]
+        return self._matches(layer, names)
 
     def has_head(self) -> bool:
-        names = ("lm_head", "language_model.lm_head")
-        matched = any(each.match(name) for each in self._expressions for name in names)
-        return matched or "lm_head" in self._names.get(None, ())
+        named = "lm_head" in self._names.get(None, ())
+        return named or self._matches(None, ("lm_head", "language_model.lm_head"))

@@ -5,7 +5,12 @@ from typing import Any
 
 from calc.model.config.decoder import assemble, read_layers
 from calc.model.config.dialects import restate
-from calc.model.config.doubts import class_names, refuse_non_decoders, warn_of_doubts
+from calc.model.config.doubts import (
+    class_names,
+    refuse_non_decoders,
+    warn_of_doubts,
+    warn_of_other_parts,
+)
 from calc.model.config.families import Family, find_family, from_transformers, records
 from calc.model.config.fields import Fields, as_section
 from calc.model.config.quantisation import read_precision
@@ -82,6 +87,8 @@ def read_config(config: Mapping[str, Any], name: str, *, translated: bool = Fals
     max_context = _max_context(text)
     text.read.update(("quantization_config", *_DECODER_KEYS, *(config if translated else ())))
     warn_of_doubts(text, known=text.text("model_type") in records())
+    if wrapper is not stated:
+        warn_of_other_parts(wrapper)
     caveats = filter(None, (text.family.caveat, wrapper.family.caveat))
     return Model(
         name=name,

@@ -12,7 +12,7 @@ from intake.errors import InputError
 def _mamba(fields: Fields) -> Recurrent:
     """Gu and Dao, arXiv:2312.00752."""
     hidden = fields.need("hidden_size")
-    inner = fields.size("expand", 2) * hidden
+    inner = fields.size("mamba_d_ssm", fields.size("expand", 2) * hidden)
     state = fields.need("state_size")
     rank = fields.size("time_step_rank", math.ceil(hidden / 16))
     norms = (rank + 2 * state) * fields.flag("mamba_inner_norms")

@@ -29,7 +29,8 @@ _MIXER_NAMES = {
     name: kind
     for kind, names in {
         Mixer.FULL: "full_attention attention global full indexed_attention * G "
-        "deepseek_sparse_attention minimax_m3_sparse compressed_sparse_attention heavily_compressed_attention",
+        "deepseek_sparse_attention minimax_m3_sparse "
+        "compressed_sparse_attention heavily_compressed_attention",
         Mixer.SLIDING: "sliding_attention sliding local hybrid_sliding L",
         Mixer.CHUNKED: "chunked_attention",
         Mixer.RECURRENT: "linear_attention mamba mamba2 conv recurrent M",

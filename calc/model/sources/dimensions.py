@@ -73,8 +73,10 @@ def _from_nothing(sizes: Mapping[str, int]) -> tuple[dict[str, Any], list[str]]:
     assumed = [f"{key}={size}" for key, size in usual.items() if key not in stated]
     config: dict[str, Any] = {
         "model_type": "mixtral" if sizes.get("experts") else "mistral",
-        **dict.fromkeys(("sliding_window", "max_position_embeddings", "num_key_value_heads")),
-        "num_experts_per_tok": None,
+        "num_key_value_heads": sizes["heads"],
+        "sliding_window": None,
+        "max_position_embeddings": 0,  # no limit
+        **({"num_experts_per_tok": None} if sizes.get("experts") else {}),
     }
     config |= {DIMENSIONS[key]: size for key, size in {**usual, **sizes}.items()}
     return config, [f"Not stated, so assumed: {', '.join(assumed)}."] if assumed else []
@@ -120,4 +122,16 @@ def read_dimensions(pairs: Mapping[str, Any]) -> Model:
     model = read_config(config, name).warned(*warnings)
     if "layers" in pairs and model.architecture.layers != _value("layers", pairs["layers"]):
         raise InputError(f"model: this base's pattern has only {model.architecture.layers} layers.")
-    return model
+    idle = [key for key in pairs if _changes_nothing(pairs, key, model)]
+    return model.warned(*(f"{key} changes nothing in a model of this kind." for key in idle))
+
+
+def _changes_nothing(pairs: Mapping[str, Any], key: str, model: Model) -> bool:
+    """Whether the shape would be the same were this size twice as large, and half as large."""
+    if key in ("base", "context", *_SWITCHES) or not (size := _value(key, pairs[key])):
+        return False
+    try:
+        others = [dimensions_config({**pairs, key: each})[0] for each in (2 * size, size // 2 or 3)]
+        return all(read_config(each, "").architecture == model.architecture for each in others)
+    except InputError:
+        return False
