@@ -56,7 +56,7 @@ def theirs(url: str, requests: int, guidellm: str, report: Path) -> list[dict[st
 def main() -> int:
     parser = argparse.ArgumentParser(description="Our load test beside GuideLLM's.")
     parser.add_argument("--guidellm", default="guidellm", help="its executable")
-    parser.add_argument("--requests", type=int, default=32, help="of each tool at each level")
+    parser.add_argument("--requests", type=int, default=24, help="of each tool at each level")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, serve(slots=max(USERS)) as url:
         os.environ["INFERCALC_HOME"] = folder

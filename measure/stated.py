@@ -10,13 +10,13 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from calc.engines import find_engine
-from calc.model.load import load_model
+from calc.model.load import Origin, load_config, load_model, locate
 from calc.model.precision import kv_format, weight_precision
-from calc.model.presets import exact_preset
+from calc.model.sources.gguf_header import read_header
 from hardware.catalog import load_catalog
 from intake.errors import InputError
 from intake.home import home
-from intake.text import read_json, write_atomically
+from intake.text import write_atomically
 from measure.measurement import Count, Degree, Name
 
 USUAL = {"engine": "vllm", "tp": 1}
@@ -87,38 +87,36 @@ def completed(
 def lasting_name(spec: str) -> str:
     """A name by which a model can be loaded later, from any folder, even if its files are gone.
 
-    A local model's config is copied into the data folder, and the copy stands for it.
+    A local model's config or GGUF header is copied into the data folder, and stands for it.
     """
-    model = load_model(spec)
-    path = local_path(spec)
-    if path is None:
-        return model.name
-    copies = home().resolve() / "models"
-    if path.parent == copies or path.suffix.casefold() == ".gguf":
+    load_model(spec)
+    found = locate(spec)
+    if found.origin not in (Origin.FOLDER, Origin.CONFIG_FILE, Origin.GGUF):
+        return found.name
+    path, copies = Path(found.name).resolve(), home().resolve() / "models"
+    if path.parent == copies:
         return str(path)
-    config = path / "config.json" if path.is_dir() else path
-    text = json.dumps(read_json(config, "model"), indent=1, sort_keys=True)
-    label = config.parent.name if config.stem == "config" else config.stem
-    digest = hashlib.sha256(text.encode()).hexdigest()[:8]
-    copy = copies / f"{re.sub(r'[^A-Za-z0-9._-]+', '-', label)[:60]}-{digest}.json"
-    write_atomically(copy, text)
+    if found.origin is Origin.GGUF:
+        with path.open("rb") as file:
+            if "split.count" in read_header(file).metadata:  # the other shards are needed too
+                return str(path)
+            length = file.tell()
+            file.seek(0)
+            content, suffix = file.read(length), ".gguf"
+    else:
+        content, suffix = json.dumps(load_config(spec), indent=1, sort_keys=True).encode(), ".json"
+    label = path.parent.name if path.name == "config.json" else path.name.removesuffix(suffix)
+    digest = hashlib.sha256(content).hexdigest()[:8]
+    copy = copies / f"{re.sub(r'[^A-Za-z0-9._-]+', '-', label)[:60]}-{digest}{suffix}"
+    write_atomically(copy, content)
     return str(copy)
-
-
-def local_path(spec: str) -> Path | None:
-    """Where the model is, if `spec` names a file or a folder."""
-    try:
-        path = Path(spec).expanduser()
-        return path.resolve() if not exact_preset(spec) and path.exists() else None
-    except (OSError, RuntimeError, ValueError):
-        return None
 
 
 def _told_model(name: str) -> str:
     """Only a whole Hub id will do. A short name is an alias, and a path is another machine's."""
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or local_path(name):
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise InputError(name)
-    return load_model(name).name
+    return load_model(name, local=False).name
 
 
 def _told_hardware(name: str) -> str:

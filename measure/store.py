@@ -56,7 +56,7 @@ def load() -> tuple[list[Measurement], list[str]]:
             problems.append(str(error))
         except InputError as error:
             if path.exists():
-                problems.append(f"{error} Remove it with `infercalc runs delete {path.stem}`.")
+                problems.append(f"{error} Remove it with `infercalc runs --delete {path.stem}`.")
     return [measurement for _, measurement in sorted(records, key=lambda r: r[0])], problems
 
 

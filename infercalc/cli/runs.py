@@ -141,7 +141,7 @@ def _load(row: Mapping[str, Any]) -> str:
     if row["load"] == "static":
         return f"batch {row['concurrency']}" + ", compiled" * bool(row["graphs"])
     if row["load"] == "closed":
-        return f"{row['concurrency']} user" + "s" * (row["concurrency"] != 1)
+        return "1 user" if row["concurrency"] == 1 else f"{row['concurrency']} users"
     return str(row["load"])
 
 

@@ -35,9 +35,9 @@ class Subject:
         identity: Identity,
         needed: MemoryNeeded,
     ) -> None:
+        source = weights.checkpoint(sweep.model)
         self.name = lasting_name(sweep.model)
         self.dtype = sweep.weight_dtype or _fast_dtype(device, identity)
-        source = weights.checkpoint(sweep.model, self.name)
         self.checkpoint = None if sweep.random_weights or sweep.extrapolate else source
         self.config = weights.text_config(self.name)
         self._device, self._hardware, self._needed = device, identity.catalog.id, needed

@@ -16,7 +16,7 @@ from intake.errors import InputError
 from intake.text import write_atomically
 from intake.values import validated
 from measure import store
-from measure.decode import ranks, standard
+from measure.decode import ranks, standard, weights
 from measure.decode.device import Device, is_out_of_memory, open_device
 from measure.decode.identity import Identity, identify
 from measure.decode.point import PointError, Timed, extrapolated, profile_point, time_point
@@ -55,7 +55,8 @@ def _run(
     sweep: Sweep, points: list[Point], budget_s: float, needed: MemoryNeeded, progress: Progress
 ) -> list[Measurement | Failure]:
     deadline = time.monotonic() + budget_s
-    load_model(sweep.model)  # a wrong name should not wait for the probes
+    load_model(sweep.model)  # bad input should not wait for the probes
+    weights.checkpoint(sweep.model)
     with _opened(sweep) as device:
         progress(0, len(points), "probing the device")
         identity = identify(device, sweep.hardware)

@@ -79,7 +79,7 @@ def profiled_seconds(
     microseconds = sum(
         event.time_range.elapsed_us()
         for event in profiler.events() or ()
-        if event.device_type == torch.autograd.DeviceType.CUDA and not event.is_user_annotation
+        if event.device_type.name == "CUDA" and not event.is_user_annotation
     )
     return float(microseconds) / 1e6 / steps if microseconds else None
 

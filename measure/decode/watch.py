@@ -146,4 +146,4 @@ def _others_cpu_seconds() -> float:
         if core in cores
         for state in ("user", "nice", "system", "steal")
     )
-    return busy - time.process_time()
+    return float(busy) - time.process_time()

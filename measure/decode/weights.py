@@ -3,50 +3,47 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForCausalLM
 
-from calc.model.presets import preset_config, preset_ids
+from calc.model.load import Origin, load_config, locate
 from intake.errors import InputError
-from intake.text import read_json
 from measure.decode import ranks
 from measure.decode.device import DTYPES, Device, is_out_of_memory
-from measure.stated import local_path
 
 _TRY_RANDOM = "--random-weights times the same shape from its config alone."
 
 
-def checkpoint(spec: str, name: str) -> str | None:
+def checkpoint(spec: str) -> str | None:
     """The folder or Hub id that holds the weights; None for a config with none beside it."""
-    path = local_path(spec)
-    if path is None:
-        return name
-    if path.suffix.casefold() == ".gguf":
+    found = locate(spec)
+    if found.origin is Origin.GGUF:
         raise InputError(
             "model: a GGUF file runs under llama.cpp. Serve it and use `infercalc loadtest`, "
             "or `infercalc import` the output of llama-bench."
         )
+    if found.origin in (Origin.PRESET, Origin.HUB):
+        return found.name
+    if found.origin is Origin.DIMENSIONS:
+        return None
+    path = Path(found.name)
     folder = path.parent if path.name == "config.json" else path
     has_weights = any(folder.glob("*.safetensors")) or any(folder.glob("pytorch_model*.bin"))
     return str(folder) if has_weights else None
 
 
-def text_config(name: str) -> Any:
-    """The decoder's config, without any quantisation. `name` is a lasting name."""
+def text_config(spec: str) -> Any:
+    """The decoder's config, without any quantisation."""
+    fields = copy.deepcopy(load_config(spec))
+    fields.pop("quantization_config", None)
+    if (family := str(fields.get("model_type"))) not in CONFIG_MAPPING:
+        raise InputError(f"model: this version of transformers has no {family[:60]!r} models.")
     with _explained("transformers cannot read its config"):
-        if name in preset_ids() or local_path(name):
-            path = local_path(name)
-            fields = read_json(path, "model") if path else preset_config(name)
-            if fields.get("model_type") not in CONFIG_MAPPING:
-                raise InputError(f"model: transformers has no {fields.get('model_type')!r} models.")
-            fields.pop("quantization_config", None)
-            config = CONFIG_MAPPING[fields["model_type"]].from_dict(fields)
-        else:
-            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        config = config.get_text_config(decoder=True)
+        config = CONFIG_MAPPING[family].from_dict(fields).get_text_config(decoder=True)
     vars(config).pop("quantization_config", None)
     return config
 
@@ -109,6 +106,8 @@ def _sharded(model: Any) -> Any:
     """Split by transformers' own plan, as `from_pretrained` does, but without accelerate."""
     from transformers.distributed import DistributedConfig
 
+    head = model.get_output_embeddings()
+    head.weight = torch.nn.Parameter(head.weight.detach())  # a plan needs tied weights apart
     plan, _, mesh = model.prepare_distribute_model(DistributedConfig(tp_size=ranks.world_size()))
     return model.maybe_distribute_model(model, plan, mesh)
 
