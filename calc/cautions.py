@@ -141,6 +141,11 @@ def _evidence_warnings(prepared: Prepared, context: Context) -> list[str]:
             f"The profile is calibrated for {'; '.join(profile.calibrated)}. "
             "This is not among them, so the shipped coefficients apply."
         )
+    elif profile.calibrated and prepared.basis != "calibrated":
+        found.append(
+            "The profile's coefficients apply, but it was calibrated on another model, precision, "
+            "layout or kind of load, so the range stays wide."
+        )
     return found
 
 

@@ -20,9 +20,11 @@ class Coefficients(NamedTuple):
     weight_bandwidth: Real
     matrix_flops: Real
     tile_tokens: Real
+    tile_onset: Real
     unpack_ops: Real
     expert_bandwidth: Real
     expert_flops: Real
+    expert_half_width: Real
     expert_tile_tokens: Real
     routing_spread: Real
     cache_bandwidth: Real
@@ -37,6 +39,7 @@ class Coefficients(NamedTuple):
     hop_s: Real
     layer_s: Real
     expert_layer_s: Real
+    floor_overlap: Real
     launch_s: Real
     expert_launch_s: Real
     expert_loop_s: Real
@@ -47,6 +50,7 @@ class Coefficients(NamedTuple):
     prompt_token_s: Real
     reserve: Real
     bunching: Real
+    lockstep: Real
     step_wait: Real
     herd: Real
     backlog: Real

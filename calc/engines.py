@@ -34,6 +34,7 @@ class Engine:
     name: str
     title: str
     newest_measured: str | None = None
+    rewritten: str | None = None
     releases: dict[str, float] = field(default_factory=dict, compare=False)
     vendors: list[str] | None = field(default=None, compare=False)
     graphs: bool = True
@@ -63,6 +64,10 @@ class Release:
     version: str | None
     year: float
     age: float  # years older than the newest release measured; never negative
+
+    @property
+    def is_legacy(self) -> bool:
+        return self.before(self.engine.name, self.engine.rewritten or "")
 
     def since(self, name: str, version: str) -> bool:
         """Whether this is engine `name`, at `version` or later."""
@@ -136,7 +141,7 @@ def default_settings(release: Release, accelerator: Accelerator) -> Settings:
 def _vllm_settings(release: Release, accelerator: Accelerator) -> Settings:
     memory_gib = accelerator.memory_bytes / GIB
     graphs = release.since("vllm", "0.2.6")
-    if release.before("vllm", "0.8.0"):
+    if release.is_legacy:
         return Settings(0.9, 256, 8192, 16, graphs)
     large = memory_gib >= 70 and accelerator.architecture != "Ampere"
     if large and not accelerator.unified_memory:

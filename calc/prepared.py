@@ -95,4 +95,4 @@ def prepare(
         usd_per_hour=(rate.usd_per_device_hour or math.nan) * devices,
         max_model_len=deployment.settings.max_model_len or 0,
     )
-    return Prepared(setup, deployment, rate, basis, used, profile.unbacked(used), case)
+    return Prepared(setup, deployment, rate, basis, used, profile.unbacked(deployment, used), case)

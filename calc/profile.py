@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from calc.arrays import Array, Real
 from calc.coefficients import Coefficients, bounded, specs
 from calc.deployment import Deployment
-from calc.traits import Traits, neighbourhood, own_scopes
+from calc.traits import Traits, neighbourhood, own_evidence, own_scopes
 from intake.errors import InputError, unknown
 from intake.text import Source, read_json
 from intake.values import validated
@@ -45,6 +45,7 @@ class Profile(BaseModel):
     ranges: dict[Basis, tuple[Width, Width, Width, Width]]  # in the order of `Ranges`
     measured: list[str]  # vendors, neighbourhoods and mechanisms that those rows cover
     calibrated: list[str] = []  # engines on devices that the user's own rows cover
+    own: list[str] = []  # and the setups and mechanisms among them: see `traits.own_evidence`
 
     def coefficients(self, traits: Traits) -> Coefficients:
         return Coefficients(*bounded(self.logs(traits)).tolist())
@@ -56,19 +57,22 @@ class Profile(BaseModel):
 
     def basis(self, deployment: Deployment, mechanisms: list[str]) -> Basis:
         """How near the measurements come to a deployment."""
-        if self.applies_to(deployment):
-            return "extrapolated" if self.unbacked(mechanisms) else "calibrated"
-        if deployment.accelerator.vendor not in self.measured:
-            return "unmeasured"
-        near = neighbourhood(deployment) in self.measured and not self.unbacked(mechanisms)
-        return "measured nearby" if near else "extrapolated"
+        backed = not self.unbacked(deployment, mechanisms)
+        if backed and own_evidence(deployment, [])[0] in self.own:
+            return "calibrated"
+        if backed and neighbourhood(deployment) in self.measured:
+            return "measured nearby"
+        known = deployment.accelerator.vendor in self.measured or self.applies_to(deployment)
+        return "extrapolated" if known else "unmeasured"
 
     def applies_to(self, deployment: Deployment) -> bool:
         """Whether the user's own measurements were taken with this engine on this device."""
         return own_scopes(deployment)[0] in self.calibrated
 
-    def unbacked(self, mechanisms: list[str]) -> list[str]:
-        return [name for name in mechanisms if name not in self.measured]
+    def unbacked(self, deployment: Deployment, mechanisms: list[str]) -> list[str]:
+        """The mechanisms that neither published rows nor the user's own have exercised."""
+        keys = zip(mechanisms, own_evidence(deployment, mechanisms)[1:], strict=True)
+        return [name for name, key in keys if name not in self.measured and key not in self.own]
 
     def ranges_for(self, basis: Basis) -> Ranges:
         return Ranges(*self.ranges[basis])

@@ -29,6 +29,7 @@ class Shape(NamedTuple):
 
     layers: Real
     expert_layers: Real
+    expert_width: Real  # of one expert on one rank
     attention_layers: Real
     looped_experts: Real  # experts that the host visits one by one, over all layers
     hidden_bytes: Real
@@ -98,11 +99,14 @@ def _device(deployment: Deployment) -> Device:
     accelerator, precision = deployment.accelerator, deployment.precision
     params = rank_params(deployment.architecture, deployment.layout)
     wide = accelerator.flops("fp32" if precision.activation_dtype == "fp32" else "bf16")
+    if deployment.engine.name == "llama.cpp" and accelerator.vendor == "NVIDIA":
+        # It accumulates in 16 bits, which GeForce cards do at twice their listed rate.
+        wide = max(wide, accelerator.flops("int8") / 2)
     vector = (accelerator.fp32_tflops or 0) * 1e12 or wide / 16
 
     def peak(role: Role) -> float:
         held = precision.format(role)
-        return wide if held.bits >= 16 else accelerator.flops(held.compute)
+        return wide if held.bits >= 16 else max(wide, accelerator.flops(held.compute))
 
     def unpack(role: Role) -> float:
         """Weights held in a format that the chip cannot multiply must be widened first."""
@@ -129,6 +133,7 @@ def _shape(deployment: Deployment) -> Shape:
     return Shape(
         layers=sum(layers for layers, _ in architecture.blocks) / 2,
         expert_layers=sum(layers for layers, _ in routed),
+        expert_width=routed[0][1].width * layout.ep / layout.stage_devices if routed else 1,
         attention_layers=sum(layers for layers, block in architecture.blocks if block.caches),
         looped_experts=sum(layers * routing.experts for layers, routing in routed) * loops,
         hidden_bytes=hidden_bytes,

@@ -93,7 +93,8 @@ def closed_loop(replica: Replica, c: Coefficients, workload: Workload) -> Servic
 
     # Requests that began together end together, so prompts come in bunches.
     bunch = 1 + c.bunching * (batch - 1) / (batch + c.bunching)
-    prompts = np.minimum(np.maximum(bunch, batch / output_tokens), batch)
+    in_step = np.minimum(c.lockstep * (batch - 1), scheduler.chunk_tokens / new_tokens)
+    prompts = np.minimum(np.maximum(bunch + in_step, batch / output_tokens), batch)
     tokens = np.minimum(prompts * new_tokens, scheduler.chunk_tokens)
     riders = np.maximum(batch - prompts, 0) * scheduler.mixes_prefill
     position = input_tokens - new_tokens / 2
@@ -105,7 +106,7 @@ def closed_loop(replica: Replica, c: Coefficients, workload: Workload) -> Servic
     front_end = c.request_s + input_tokens * c.prompt_token_s
     busy = gaps * decode + batch * prompt_cost
     cycle = sharp_knee(busy, running * output_tokens * c.stream_s)
-    own_prefill = np.maximum(steps_per_prompt * prompts, 1) * mixed
+    own_prefill = np.maximum(steps_per_prompt * bunch, 1) * mixed
     others = (batch - 1) * prompt_cost
     waiting = c.step_wait * mixed * (1 - 1 / batch) + c.herd * others + c.backlog * (cycle - busy)
     first = np.minimum(own_prefill + waiting, cycle - gaps * decode)

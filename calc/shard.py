@@ -51,6 +51,7 @@ def weight_bytes_per_device(deployment: Deployment) -> float:
     size: dict[Role, float] = defaultdict(float)
     for role, params in rank_params(architecture, layout).items():
         size[role] = params * deployment.precision.bytes_per_param(role)
+    size[Role.EXPERTS] *= _expert_padding(deployment)
     if deployment.engine.name == "llama.cpp":
         size[Role.VISION] = 0
         size[Role.EMBEDDING] *= deployment.accelerator.unified_memory
@@ -60,6 +61,21 @@ def weight_bytes_per_device(deployment: Deployment) -> float:
         return layers + first + last
     ends = max(first + last * architecture.tied, last)
     return layers * stage_share(architecture, layout) + ends
+
+
+def _expert_padding(deployment: Deployment) -> float:
+    """MXFP4 kernels want the hidden size in multiples of 256, and a rank's width in 128s."""
+    architecture, layout = deployment.architecture, deployment.layout
+    padded = deployment.precision.name == "mxfp4" and deployment.engine.name in (
+        "vllm",
+        "sglang",
+        "trtllm",
+    )
+    if not padded or not architecture.routing:
+        return 1
+    width = architecture.routing.width * layout.ep / layout.stage_devices
+    sides = (architecture.hidden / 256, width / 128)
+    return math.prod(math.ceil(tiles) / tiles for tiles in sides)
 
 
 def rank_caches(deployment: Deployment, layout: Layout) -> Iterator[tuple[int, Cache, float]]:

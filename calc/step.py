@@ -20,8 +20,6 @@ from calc.work import (
     prefill_attention_flops,
 )
 
-TILE_ONSET = 8  # rows at which half of the padding is paid; below it kernels go row by row
-
 
 class Operator(NamedTuple):
     """Seconds that a class of operator would take if only memory, or only compute, bound it."""
@@ -86,7 +84,7 @@ def step(replica: Replica, c: Coefficients, batch: Batch) -> Step:
     weight_rate = device.bandwidth * c.weight_bandwidth
     matrices = Operator(
         memory=work.matrix_bytes / weight_rate,
-        compute=_padded(tokens, c.tile_tokens)
+        compute=_padded(tokens, c.tile_tokens, c.tile_onset)
         * work.matrix_flops
         / (device.matrix_flops * c.matrix_flops)
         + device.matrix_unpack * c.unpack_ops,
@@ -113,15 +111,19 @@ def step(replica: Replica, c: Coefficients, batch: Batch) -> Step:
     )
     eager = np.maximum(1 - replica.scheduler.graphs, batch.prefill_tokens > 0)
     launches = shape.layers * c.launch_s + shape.expert_layers * c.expert_launch_s
+    experts = _experts(replica, c, all_tokens)
+    floors = shape.layers * c.layer_s + shape.expert_layers * c.expert_layer_s
+    reads = matrices.memory + experts.memory + attention.memory
+    hidden = c.floor_overlap * (floors + reads - soft_knee(floors, reads))
     return Step(
         matrices=matrices,
-        experts=_experts(replica, c, all_tokens),
+        experts=experts,
         head=head,
         attention=attention,
         prefill_attention=prompt_flops / (device.wide_flops * c.prefill_attention_flops),
         elementwise=activation_bytes / device.bandwidth,
         communication=_communication(replica, c, tokens * shape.dp),
-        kernel_floors=shape.layers * c.layer_s + shape.expert_layers * c.expert_layer_s,
+        kernel_floors=floors - hidden,
         launches=eager * (launches + shape.looped_experts * c.expert_loop_s),
         host=c.step_s + sampled * c.sequence_s,
     )
@@ -140,9 +142,9 @@ def token_seconds(replica: Replica, c: Coefficients, batch: Real, context: Real)
     return (verify + drafts * draft_cost * plain) / tokens_per_step(replica.speculation)
 
 
-def _padded(rows: Real, tile: Real) -> Real:
+def _padded(rows: Real, tile: Real, onset: Real) -> Real:
     """Rows that a matrix multiply pays for: its last tile is part empty."""
-    return rows + tile * np.maximum(rows - 1, 0) / (rows - 1 + TILE_ONSET)
+    return rows + tile * rows * rows / (rows * rows + onset * onset)
 
 
 def _experts(replica: Replica, c: Coefficients, tokens: Real) -> Operator:
@@ -159,10 +161,14 @@ def _experts(replica: Replica, c: Coefficients, tokens: Real) -> Operator:
     busiest = np.minimum(touched + np.sqrt(touched * ep * np.log(ep)), work.experts)
     read = np.maximum(busiest / c.expert_bandwidth, uniform) / work.experts
     rows_each = tokens * work.active_experts / touched
-    padded_tokens = _padded(rows_each, c.expert_tile_tokens) * busiest / work.active_experts
+    padded_tokens = (
+        _padded(rows_each, c.expert_tile_tokens, c.tile_onset) * busiest / work.active_experts
+    )
+    width = replica.shape.expert_width
+    efficiency = c.matrix_flops * c.expert_flops * width / (width + c.expert_half_width)
     return Operator(
         memory=read * work.expert_bytes / device.bandwidth,
-        compute=padded_tokens * work.expert_flops / (device.expert_flops * c.expert_flops)
+        compute=padded_tokens * work.expert_flops / (device.expert_flops * efficiency)
         + busiest / work.experts * device.expert_unpack * c.unpack_ops,
     )
 

@@ -37,10 +37,12 @@ def traits(deployment: Deployment) -> Traits:
         f"engine:{engine}",
         f"mixer:{_mixer_class(deployment)}",
         f"engine_vendor:{engine}/{vendor}",
+        f"release:{engine} {deployment.release.year:.2f}/{vendor}",
         f"engine_format:{engine}/{weights}",
+        *([f"legacy:{engine}"] if deployment.release.is_legacy else []),
         *(f"own:{scope}" for scope in own_scopes(deployment)),
     ]
-    aged = ["age:", f"engine_age:{engine}", f"vendor_age:{vendor}"] if age else []
+    aged = ["age:", f"vendor_age:{vendor}"] if age else []
     return (*((label, 1.0) for label in labels), *((label, age) for label in aged))
 
 
@@ -65,6 +67,13 @@ def own_scopes(deployment: Deployment) -> tuple[str, str]:
     mode = "" if deployment.settings.graphs else " (eager)"
     broad = f"{deployment.engine.name}{mode} on {deployment.accelerator.id}"
     return broad, f"{broad} in {deployment.precision.name} at tp {deployment.layout.tp}"
+
+
+def own_evidence(deployment: Deployment, mechanisms: list[str]) -> list[str]:
+    """What a user's measurement vouches for: first its setup and model size, then each mechanism."""
+    broad, narrow = own_scopes(deployment)
+    size = f"{deployment.architecture.params():.2g} parameters in {deployment.layout.pp} stages"
+    return [f"{narrow}: {size}", *(f"{broad}: {name}" for name in mechanisms)]
 
 
 def chip(accelerator: Accelerator) -> str:

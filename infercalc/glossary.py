@@ -38,3 +38,5 @@ INPUTS = {
     "prefix_share": "Share of prompt tokens that the prefix cache already holds.",
     "percentile": "The percentile of requests that tail latencies are given for.",
 }
+
+METRICS = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "output_tok_s": "Throughput"}

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from measure.measurement import Measurement
 
 DATA = Path(__file__).with_name("data")
+ACCURACY = DATA / "accuracy.json"  # written by `python -m measure.fit`
 _WHOLE_NUMBERS = ("tp", "pp", "ep", "concurrency")
 _NUMBERS = ("input_tokens", "output_tokens", "ttft_ms", "tpot_ms", "output_tok_s")
 _SATURATED_USERS = 256  # stands in for an unknown batch when loads are compared

@@ -67,16 +67,23 @@ def emit(
     as_json: bool,
     csv: Path | None,
     show: Callable[[], None],
+    rows: Sequence[Mapping[str, Any]] | None = None,
 ) -> None:
-    """Print JSON or call `show`, then write the CSV: a bad path does not lose the result."""
-    if as_json:
-        print(to_json(result))
-    else:
-        show()
-    if csv is not None:
+    """Print JSON or call `show`, then write the CSV: the result, or its `rows` where it has some.
+
+    A bad path does not lose the printed result, nor a closed pipe the file.
+    """
+    try:
+        if as_json:
+            print(to_json(result))
+        else:
+            show()
         sys.stdout.flush()
-        write_atomically(csv, to_csv([result] if isinstance(result, Mapping) else result))
-        note(f"Wrote {csv}")
+    finally:
+        if csv is not None:
+            whole = [result] if isinstance(result, Mapping) else result
+            write_atomically(csv, to_csv(whole if rows is None else rows))
+            note(f"Wrote {csv}")
 
 
 def _column(heading: str, cells: list[str], wrap: bool) -> list[list[str]]:

@@ -41,13 +41,12 @@ def run_rows(
         frame, doubts = rows_in(context, file, inputs, report)
     for doubt in doubts:
         output.warn(doubt)
-    if as_json:
-        _print_json(frame)
-    else:
-        _print_table(frame)
-    if csv:
-        write_atomically(csv, _csv_blocks(frame))
-        output.note(f"Wrote {csv}")
+    try:
+        (_print_json if as_json else _print_table)(frame)
+    finally:
+        if csv:
+            write_atomically(csv, _csv_blocks(frame))
+            output.note(f"Wrote {csv}")
     if failed := int(frame["error"].notna().sum()):
         output.note(f"{failed:,} of {len(frame):,} rows failed; see their error cells.")
     return int(failed > 0)

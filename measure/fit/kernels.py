@@ -9,6 +9,7 @@ from calc.traits import Traits, hardware_traits
 from hardware.accelerator import Accelerator
 from hardware.catalog import shipped_catalog
 from measure.published import shipped_rows
+from measure.rows import Rows
 
 _SUSTAINED = 0.92  # a model's own shapes, run for long, against the best shape run briefly
 _FORMATS = {"fp8": "native 8-bit", "nvfp4": "native 4-bit"}
@@ -31,6 +32,22 @@ def kernel_readings() -> list[Reading]:
         traits = tuple((label, 1.0) for label in labels)
         readings += [Reading(name, traits, value) for name, value in _read(row, device, ranks)]
     return readings
+
+
+def probe_readings(rows: Rows) -> list[Reading]:
+    """What decode runs' probes found on catalogued devices. Probed devices have them as peaks."""
+    readings = set()
+    for row, prepared in zip(rows.measurements, rows.prepared, strict=True):
+        device, dtype = prepared.deployment.accelerator, prepared.deployment.precision.name
+        if device.peaks == "datasheet" and dtype in ("bf16", "fp16"):
+            traits = tuple((label, 1.0) for label in hardware_traits(device, "wide", False, 1))
+            if row.probed_bandwidth_gb_s:
+                reached = row.probed_bandwidth_gb_s / device.bandwidth_gb_s
+                readings.add(Reading("weight_bandwidth", traits, reached))
+            if row.probed_tflops:
+                reached = _SUSTAINED * row.probed_tflops * 1e12 / device.flops("bf16")
+                readings.add(Reading("matrix_flops", traits, reached))
+    return sorted(readings)
 
 
 def _read(row: dict[str, str], device: Accelerator, ranks: int) -> Iterator[tuple[str, float]]:

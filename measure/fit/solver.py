@@ -78,7 +78,7 @@ def fit(rows: Rows, evidence: Evidence, start: Profile, spread: Spread) -> Facto
         jac=lambda z: problem.slopes(z.tobytes())[0],
         hess=lambda z: problem.slopes(z.tobytes())[1],
         method="trust-exact",
-        options={"gtol": 0.02, "maxiter": 60, "initial_trust_radius": 3},
+        options={"gtol": 0.4, "maxiter": 60, "initial_trust_radius": 3},
     )
     factors = {name: dict(by_trait) for name, by_trait in start.factors.items()}
     for (name, trait), moved in zip(problem.free, solution.x * problem.sigma, strict=True):
