@@ -3,14 +3,26 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from calc.arrays import Array
 from calc.cost import HOURS_PER_MONTH, SECONDS_PER_HOUR, usd_per_million
 from calc.plan.ownership import drawn_share, rated_kw
 from calc.plan.search import Option, Search
+from calc.predict import Case
+from calc.serving import static_batch
+from calc.workload import Workload
 
 
-def input_share(prefill_s: float, decode_step_s: float, running: float, answer: float) -> float:
-    """The prompt's share of the device time that a request takes. Its batch shares each step."""
-    return prefill_s / (prefill_s + (answer - 1) * decode_step_s / max(running, 1))
+def input_share(case: Case, load: Workload, decode_step: Array, running: Array) -> Array:
+    """The prompt's share of the device time that a request takes.
+
+    The running requests share each decode step. A prompt has one stage of a pipeline at a time.
+    """
+    lanes = np.minimum(case.replica.scheduler.lanes, np.maximum(running, 1))
+    prompt = static_batch(case.replica, case.coefficients, load).ttft / lanes
+    answer = (load.output_tokens - 1) * decode_step / np.maximum(running, 1)
+    return np.asarray(prompt / (prompt + answer))
 
 
 def unit_costs(search: Search, option: Option, prompt_share: float) -> dict[str, Any]:

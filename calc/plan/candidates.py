@@ -94,7 +94,6 @@ def _singles(
     shared = Setup(
         model=question.model,
         hardware="any",
-        engine_version=question.engine_version,
         gpu_memory_utilization=question.gpu_memory_utilization,
         max_model_len=demand.max_model_len,
         price_kind=question.price_kind,
@@ -106,7 +105,10 @@ def _singles(
                 left_out.setdefault(device, reason)
                 continue
             names = {"hardware": device, "weight_dtype": weight, "kv_dtype": cache}
-            yield shared.model_copy(update={**names, "engine": engine.name})
+            version = question.engine_version if chosen or engine.name == "vllm" else None
+            yield shared.model_copy(
+                update={**names, "engine": engine.name, "engine_version": version}
+            )
 
 
 def _server(name: str) -> Engine:

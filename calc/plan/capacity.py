@@ -4,15 +4,17 @@ import numpy as np
 
 from calc.arrays import Array, Real, stack, take
 from calc.coefficients import slower
-from calc.plan.demand import Demand
+from calc.plan.demand import TARGETS, Demand
 from calc.predict import Case
-from calc.queueing import Tails, highest_rate, open_loop, tails
+from calc.queueing import MAX_UTILISATION, Tails, capacity, highest_rate, open_loop, tails
 from calc.roofline import latency
 from calc.serving import admitted
 from calc.workload import Workload
 
 LEAST_RATE = 1e-6
-_PAST_CAPACITY = 1.03
+_JUST_PAST = 1.01
+_SATURATED = 0.997  # of the usable rate: the search for the highest stops just short of it
+_FULL = 0.6  # of the slots in use on average, past which they are often all taken
 _HALVINGS = 14
 
 
@@ -46,7 +48,7 @@ def tails_at(case: Case, demand: Demand, rates: Real) -> Array:
 def overshoot(found: Array, targets: Tails) -> Array:
     """Each tail ÷ its target; 0 where it has none."""
     allowed = np.array(targets)[:, None]
-    return np.where(np.isinf(allowed), 0, found) / allowed
+    return np.asarray(np.where(np.isinf(allowed), 0, found) / allowed)
 
 
 def users_held(case: Case, demand: Demand, rates: Array) -> Array:
@@ -66,15 +68,13 @@ def rates_of_users(case: Case, demand: Demand, users: Array, most: Array) -> Arr
     return np.asarray(np.exp(high))
 
 
-def binding_constraints(case: Case, demand: Demand, capacity: Array) -> list[str]:
-    """What gives way first past the capacity: a target, or else what bounds the throughput."""
-    past = tails_at(case, demand, capacity * _PAST_CAPACITY)
-    at_capacity = overshoot(tails_at(case, demand, capacity), demand.targets)
-    replica, load = case.replica, loads(demand, capacity * _PAST_CAPACITY, case)
-    slots = admitted(replica, case.coefficients, load.input_tokens, load.output_tokens)
-    is_full = open_loop(replica, case.coefficients, load).running >= 0.9 * slots
-    full = np.where(slots < replica.scheduler.max_sequences, "kv_memory", "max_num_seqs")
-    target = np.array(["ttft_ms", "tpot_ms", "latency_ms"])[at_capacity.argmax(axis=0)]
-    by_target = np.isfinite(past[0]) | (at_capacity.max(axis=0) > 0.9)
-    by_target &= at_capacity.max(axis=0) > 0
-    return list(np.where(by_target, target, np.where(is_full, full, "throughput")).tolist())
+def binding_constraints(case: Case, demand: Demand, rates: Array) -> list[str]:
+    """What stops each replica at its highest rate: a target, or else what bounds its throughput."""
+    replica, c, load = case.replica, case.coefficients, loads(demand, rates, case)
+    usable = MAX_UTILISATION * np.asarray(capacity(replica, c, load))
+    past = tails_at(case, demand, np.minimum(rates * _JUST_PAST, usable))
+    target = np.array(TARGETS)[overshoot(past, demand.targets).argmax(axis=0)]
+    slots = admitted(replica, c, load.input_tokens, load.output_tokens)
+    limit = np.where(slots < replica.scheduler.max_sequences, "kv_memory", "max_num_seqs")
+    limit = np.where(open_loop(replica, c, load).running >= _FULL * slots, limit, "throughput")
+    return list(np.where(rates < _SATURATED * usable, target, limit).tolist())

@@ -4,7 +4,7 @@ import numpy as np
 
 from calc.arrays import Array
 from calc.predict import Case
-from calc.queueing import Tails, highest_rate
+from calc.queueing import MAX_UTILISATION, Tails, capacity
 from calc.replay import Requests, draw_requests, replay
 from calc.traffic.trace import Trace
 from calc.workload import Workload
@@ -40,8 +40,9 @@ def replayed_tails(
     return served.steady().tails(percentile)
 
 
-def curve_rates(case: Case, workload: Workload, percentile: float) -> Array:
+def curve_rates(case: Case, workload: Workload) -> Array:
     """From nearly idle to nearly overloaded, with the workload's own rate among them."""
-    unbounded = Tails(np.inf, np.inf, np.inf)
-    most = highest_rate(case.replica, case.coefficients, workload, unbounded, percentile)
-    return np.unique(np.append(np.linspace(0.02, 0.98, CURVE_POINTS) * most, workload.rate))
+    most = capacity(case.replica, case.coefficients, workload)
+    return np.unique(
+        np.append(np.linspace(0.02, MAX_UTILISATION, CURVE_POINTS) * most, workload.rate)
+    )

@@ -11,7 +11,7 @@ from calc.model.precision import WIDE
 Flags = dict[str, object]  # True stands alone; None and False are left out
 
 _TORCH_NAMES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
-_GGML_NAMES = {"fp16": "f16", "fp32": "f32"}
+_GGML_NAMES = {"bf16": "f16", "fp16": "f16", "fp32": "f32"}
 
 
 class Launch(NamedTuple):

@@ -105,6 +105,8 @@ class Question(BaseModel):
             raise ValueError("purchase_usd_per_device: give it or usd_per_device_hour, not both.")
         if (self.api_usd_per_m_input is None) != (self.api_usd_per_m_output is None):
             raise ValueError("api_usd_per_m_input: give it and api_usd_per_m_output together.")
+        if self.engine_version and len(self.engine) > 1:
+            raise ValueError("engine_version: it is the version of one engine. Name only that one.")
         choices = (self.weight_dtype, self.kv_dtype, self.engine, self.tp, self.pp)
         if self.replica_rate and (len(self.hardware) != 1 or max(map(len, choices)) > 1):
             raise ValueError(

@@ -117,7 +117,7 @@ def _pools(context: Context, baseline: Row, base: Prepared, load: Workload) -> R
     row = _unbacked(context, baseline, 1 + prefill, pools.ttft, pools.tpot, pools.throughput)
     hourly = baseline["usd_per_hour"]
     at_scale = hourly and usd_per_million(hourly * (1 + pools.prefill_replicas), pools.throughput)
-    cost = f", which is {show.usd(at_scale)} a million output tokens" if at_scale else ""
+    cost = f", which is {show.usd(float(at_scale))} a million output tokens" if at_scale else ""
     return row | {
         "change": f"{prefill} prefill + 1 decode",
         "kind": "separate_pools",

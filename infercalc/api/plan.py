@@ -138,8 +138,8 @@ def scenario_in(
             reports.append({"name": name, **plan_in(context, inputs | changed, progress)})
         except InputError as error:
             raise InputError(f"scenario, {name}: {error}") from None
-    best = [next(iter(each["plans"]), {}) for each in reports]
-    columns = {name: [row.get(name) for row in best] for name in _SUMMED}
+    best: list[Row] = [next(iter(each["plans"]), {}) for each in reports]
+    columns: dict[str, list[Any]] = {name: [row.get(name) for row in best] for name in _SUMMED}
     total = {name: None if None in each else sum(each) for name, each in columns.items()}
     if len(reports) == 1:
         return {**reports[0], "workloads": reports, "total": total}

@@ -28,9 +28,8 @@ def show(report: Row, all_plans: bool) -> None:
     if plans := report["plans"]:
         output.say(report["verdict"])
         output.say()
-        is_reverse = not (report["demand"]["rate"] or report["demand"]["users"])
         most = None if all_plans else SHOWN
-        _table(plans[:most], {}, is_reverse)
+        _table(plans[:most], {}, _is_reverse(report))
         output.say("* No other plan is both better value and quicker.")
         if hidden := len(plans) - len(plans[:most]):
             output.say(f"{plural(hidden, 'more plan')}: see --all-plans, --json or --csv.")
@@ -38,7 +37,7 @@ def show(report: Row, all_plans: bool) -> None:
         output.print_fields(_best(plans[0], report))
     if report["unpriced"]:
         output.say()
-        output.say(_unpriced(report["unpriced"]))
+        output.say(_unpriced(report))
 
 
 def explain(report: Row, *, as_json: bool, named: bool) -> None:
@@ -49,7 +48,7 @@ def explain(report: Row, *, as_json: bool, named: bool) -> None:
         for miss in report["closest"][1:]:
             output.note(f"  or {relax_text(miss)}")
     if as_json and report["unpriced"]:
-        output.note(prefix + _unpriced(report["unpriced"]))
+        output.note(prefix + _unpriced(report))
     if report["plans"] and report["inputs"].get("hardware"):
         for device, reason in report["left_out"].items():
             output.note(f"{prefix}No plan on {device}: {reason}.")
@@ -57,14 +56,24 @@ def explain(report: Row, *, as_json: bool, named: bool) -> None:
         output.warn(prefix + warning)
 
 
-def _unpriced(rows: Sequence[Row]) -> str:
-    fleets = dict.fromkeys(f"{form.count(row['devices'])} × {_device(row)}" for row in rows)
+def _is_reverse(report: Row) -> bool:
+    return not (report["demand"]["rate"] or report["demand"]["users"])
+
+
+def _unpriced(report: Row) -> str:
+    """Without a price a budget buys no known number, so only the devices are named."""
+    fleets = dict.fromkeys(
+        _device(row) if _is_reverse(report) else f"{form.count(row['devices'])} × {_device(row)}"
+        for row in report["unpriced"]
+    )
     more = f" and {len(fleets) - SHOWN} more" if len(fleets) > SHOWN else ""
     return f"These meet the targets but have no price: {', '.join(list(fleets)[:SHOWN])}{more}."
 
 
 def _device(row: Row) -> str:
-    return str(row["hardware"]) + " (unmeasured)" * (row["basis"] == "unmeasured")
+    return (
+        f"{row['hardware']} (unmeasured)" if row["basis"] == "unmeasured" else str(row["hardware"])
+    )
 
 
 def _table(plans: Sequence[Row], leading: dict[str, str], is_reverse: bool = False) -> None:
@@ -96,8 +105,9 @@ def _table(plans: Sequence[Row], leading: dict[str, str], is_reverse: bool = Fal
         "ttft_tail_ms": f"TTFT {tail} ms",
         "tpot_tail_ms": f"TPOT {tail} ms",
         "binding_constraint": "Bound by",
-        "provider": "Provider",
     }
+    if any(row["provider"] for row in plans):
+        columns["provider"] = "Provider"
     if "replay_meets_targets" in plans[0]:
         columns["replay_meets_targets"] = "Met in replay"
     output.print_table(rows, columns)

@@ -41,7 +41,7 @@ def load_curve(context: Context, plan: Mapping[str, Any]) -> list[dict[str, Any]
     `rate` is one replica's, and `fleet_peak_rate` that of all the working replicas.
     """
     prepared, workload = _replica(context, plan)
-    rates = curve_rates(stack([prepared.case]), stack([workload]), plan["percentile"])
+    rates = curve_rates(prepared.case, workload)
     which = np.zeros(len(rates), np.intp)
     load = take(stack([workload]), which)._replace(rate=rates)
     found = estimate_columns([prepared], which, load, np.full(len(rates), plan["percentile"]))

@@ -16,7 +16,6 @@ from calc.plan.launch import launch
 from calc.plan.ranges import range_columns
 from calc.plan.search import Option, Search, cases_of
 from calc.prepared import Prepared, prepare
-from calc.serving import static_batch
 from calc.table import estimate_columns, traffic_columns
 from infercalc import __version__
 from infercalc.export import plain
@@ -65,8 +64,8 @@ def _estimates(search: Search, options: list[Option], setups: list[Prepared]) ->
     columns = traffic_columns(load, percentile)
     columns |= estimate_columns(setups, np.arange(len(options)), load, percentile)
     most = np.array([each.capacity for each in options])
-    columns["prefill_ms"] = 1e3 * np.asarray(
-        static_batch(case.replica, case.coefficients, load).ttft
+    columns["input_share"] = bill.input_share(
+        case, load, columns["decode_step_ms"] / 1e3, columns["running"]
     )
     columns["binding_constraint"] = np.array(
         ["replica_rate"] * len(options)
@@ -94,12 +93,7 @@ def _row(
 ) -> Row:
     question, demand, facts = search.question, search.demand, prepared.facts()
     found = [*warnings, *load_warnings(replica.pop("flags"))]
-    share = bill.input_share(
-        replica.pop("prefill_ms"),
-        replica["decode_step_ms"],
-        replica["running"],
-        demand.peak_output_tokens,
-    )
+    share = replica.pop("input_share")
     if question.replica_rate and not _meets(search, replica):
         replica |= {name: None for name in replica if re.search(r"_(tail|p\d+)_ms", name)}
         found = [*warnings, _DISAGREES]
