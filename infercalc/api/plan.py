@@ -10,7 +10,7 @@ from calc.plan.cautions import question_warnings
 from calc.plan.demand import demand_of
 from calc.plan.misses import closest
 from calc.plan.scenario_file import read_scenario, scenario_text
-from calc.plan.search import Option, Search, search, shortlist
+from calc.plan.search import Search, search, shortlist
 from calc.prepared import Context
 from infercalc.api.context import File, as_source, make_context
 from infercalc.api.planning import words
@@ -95,13 +95,15 @@ def _rows(found: Search, warnings: list[str], all_plans: bool) -> Report:
     question = found.question
     needs_price = not (question.is_reverse and not question.budget_usd_per_month)
 
-    def listed(is_plan: bool) -> list[Option]:
-        options = [each for each in found.options if (each.is_priced or not needs_price) == is_plan]
-        return options if all_plans else shortlist(options)
-
+    plans = [each for each in found.options if each.is_priced or not needs_price]
+    unpriced = [each for each in found.options if needs_price and not each.is_priced]
+    if not all_plans:
+        short = shortlist([*plans, *unpriced])
+        plans = [each for each in short if each.is_priced or not needs_price]
+        unpriced = short[len(plans) :]
     lists = {
-        "plans": listed(True),
-        "unpriced": listed(False),
+        "plans": plans,
+        "unpriced": unpriced,
         "frontier": [each for each in found.options if each.is_frontier],
     }
     wanted = {option.row: option for options in lists.values() for option in options}
