@@ -157,9 +157,10 @@ def _ceiling(r: Result) -> Step:
     )
 
 
-def _hourly(r: Result) -> Step:
-    numbers = f"{_in(r['devices'])} × {_usd(r['usd_per_device_hour'])}"
-    return Step("Cost an hour", "devices × price a device-hour", numbers, _usd(r["usd_per_hour"]))
+def _hourly(r: Result, devices: str = "devices") -> Step:
+    formula = f"{devices.replace('_', ' ')} × price a device-hour"
+    numbers = f"{_in(r[devices])} × {_usd(r['usd_per_device_hour'])}"
+    return Step("Cost an hour", formula, numbers, _usd(r["usd_per_hour"]))
 
 
 def _monthly(r: Result) -> Step:
@@ -174,4 +175,43 @@ def _per_million(r: Result, tokens_a_second: str = "output_tok_s") -> Step:
         "cost an hour ÷ output tokens an hour × a million",
         f"{_usd(r['usd_per_hour'])} ÷ ({rate} × {SECONDS_PER_HOUR:,} s) × 1,000,000",
         _usd(r["usd_per_m_output_tokens"]),
+    )
+
+
+def plan_working(plan: Result, demand: Result) -> dict[str, list[Step]]:
+    """The steps behind each headline of a plan's row. `demand` is that of its report."""
+    counts = f"{_in(plan['replicas'])} × {_in(plan['devices_per_replica'])}"
+    steps = {
+        "devices": [Step("Devices", "replicas × devices of one", counts, _in(plan["devices"]))]
+    }
+    if demand["rate"]:
+        steps["devices"].insert(0, _replicas(plan))
+    elif not demand["users"]:
+        steps["fleet_rate"] = [_carried(plan)]
+    if plan["usd_per_hour"]:
+        hourly = _hourly(plan, "devices_billed")
+        steps["usd_per_month"] = [hourly, _monthly(plan)]
+        steps["usd_per_m_output_tokens"] = [hourly, _per_million(plan, "fleet_output_tok_s")]
+    return steps
+
+
+def _replicas(r: Result) -> Step:
+    rate, holds = (_in(r[name], "requests/s", 5) for name in ("fleet_rate", "capacity_rate"))
+    peak = f"{rate} × {_in(r['peak_to_average'])} × (1 + {_in(r['headroom'])})"
+    return Step(
+        "Replicas",
+        "average rate × peak ratio × (1 + headroom) ÷ what a replica holds, rounded up, + spares",
+        f"⌈{peak} ÷ {holds}⌉ + {_in(r['spare_replicas'])}",
+        _in(r["replicas"]),
+    )
+
+
+def _carried(r: Result) -> Step:
+    working_replicas = f"({_in(r['replicas'])} − {_in(r['spare_replicas'])})"
+    held = f"{working_replicas} × {_in(r['capacity_rate'], 'requests/s')}"
+    return Step(
+        "Traffic",
+        "(replicas − spares) × what a replica holds ÷ (1 + headroom) ÷ peak ratio",
+        f"{held} ÷ (1 + {_in(r['headroom'])}) ÷ {_in(r['peak_to_average'])}",
+        _in(r["fleet_rate"], "requests/s"),
     )

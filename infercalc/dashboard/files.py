@@ -3,7 +3,7 @@
 import streamlit as st
 
 from calc.profile import load_profile
-from infercalc.dashboard import inputs, state, tables, text
+from infercalc.dashboard import inputs, state, tables, text, workloads
 from infercalc.dashboard.visitor import PROFILE_FILE, visitor
 from infercalc.export import to_json
 
@@ -13,6 +13,8 @@ def show() -> None:
     with st.expander("Files"):
         meaning = "A Hugging Face config.json. It stays in this session, so a link cannot carry it."
         inputs.upload("Model config", "config", guest.add_model, meaning)
+        meaning = "A scenario saved from Plan, or with `infercalc plan --save`."
+        inputs.upload("Scenario", "scenario", workloads.load, meaning)
         meaning = "A profile from the Measure page or from `infercalc calibrate`."
         inputs.upload("Profile", "profile", _apply_profile, meaning)
     if guest.profile:

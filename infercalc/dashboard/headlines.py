@@ -1,15 +1,22 @@
-"""An estimate's headline numbers, each with its meaning and its working."""
+"""The headline numbers of an estimate and of a plan, each with its meaning and its working."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from infercalc import formatting as show
+from infercalc.api.planning.words import layout_name
 from infercalc.dashboard.text import Card
-from infercalc.verdict import price_note
-from infercalc.working import working
+from infercalc.verdict import plural, price_note
+from infercalc.working import plan_working, working
 
 Result = Mapping[str, Any]
 
+BASES = {
+    "calibrated": "calibrated on your own measurements",
+    "measured nearby": "with real measurements nearby",
+    "extrapolated": "extrapolated from measurements of other setups",
+    "unmeasured": "with no measurement of this vendor's devices behind them",
+}
 _MEANINGS = {
     "max_concurrency": "How many requests of this length the KV cache holds at once. The KV cache "
     "keeps each token's keys and values, so that they are computed only once.",
@@ -29,6 +36,8 @@ _MEANINGS = {
 def span(result: Result, key: str, form: Callable[[float | None], str]) -> str:
     """A figure's 80% range."""
     high = result[f"{key}_high"]
+    if high == result[f"{key}_low"]:
+        return "The same across its range"
     return f"{form(result[f'{key}_low'])} to {'unbounded' if high is None else form(high)}"
 
 
@@ -83,3 +92,74 @@ def _speeds(result: Result) -> dict[str, tuple[str, str, str]]:
             "Million output tokens", "usd_per_m_output_tokens", show.usd
         ),
     }
+
+
+def plan_cards(plan: Result, demand: Result) -> list[Card]:
+    steps = plan_working(plan, demand)
+    tail = f"p{plan['percentile']:g}"
+    least, most = (show.number(plan[f"capacity_rate_{end}"]) for end in ("low", "high"))
+    price = f" The price is {price_note(plan)}." if plan["usd_per_hour"] else ""
+
+    def tail_card(metric: str) -> Card:
+        target = plan[f"target_{metric}_ms"]
+        meaning = (
+            f"{_MEANINGS[f'{metric}_ms']} At the peak, {plan['percentile']:g}% of requests are "
+            f"predicted to stay within this, by the queueing model; the median is "
+            f"{show.ms(plan[f'{metric}_p50_ms'])}."
+        )
+        detail = f"Target {show.ms(target)}" if target else "No target"
+        return Card(
+            f"{metric.upper()} at {tail}", show.ms(plan[f"{metric}_tail_ms"]), detail, meaning
+        )
+
+    def cost_card(label: str, key: str, meaning: str) -> Card:
+        detail = span(plan, key, show.usd) if plan[key] else ""
+        return Card(label, show.usd(plan[key]), detail, meaning + price, steps.get(key, ()))
+
+    cards = [
+        Card(
+            "Devices",
+            show.count(plan["devices"]),
+            f"{plural(plan['replicas'], 'replica')} at {layout_name(plan)}",
+            "A replica is one running copy of the model. Instances are bought whole, so "
+            f"{plural(plan['devices_billed'], 'device')} will be billed.",
+            steps["devices"],
+        ),
+        cost_card("Cost a month", "usd_per_month", _MEANINGS["usd_per_month"]),
+        cost_card("Million output tokens", "usd_per_m_output_tokens", _unit_costs(plan)),
+        Card(
+            "Requests/s, on average",
+            show.number(plan["fleet_rate"]),
+            f"A replica holds {show.number(plan['capacity_rate'])}",
+            "What one replica holds within the targets has the 80% range "
+            f"{least} to {most} requests/s. It is bound by {plan['binding_constraint']}.",
+            steps.get("fleet_rate", ()),
+        ),
+        tail_card("ttft"),
+        tail_card("tpot"),
+        Card(
+            f"Latency at {tail}",
+            show.ms(plan["latency_tail_ms"]),
+            f"Median {show.ms(plan['latency_p50_ms'])}",
+            "From sending a request until its last token, at the peak, by the queueing model.",
+        ),
+    ]
+    if plan["estimated_kw"]:
+        energy = f"{show.number(plan['estimated_kwh_per_m_output_tokens'])} kWh a million tokens"
+        meaning = "Estimated from the devices' rated power, their load and the PUE; not measured."
+        cards.append(
+            Card("Power (estimate)", f"{show.number(plan['estimated_kw'])} kW", energy, meaning)
+        )
+    return cards
+
+
+def _unit_costs(plan: Result) -> str:
+    meaning = "The whole bill divided by the output tokens, at the average load."
+    if not plan["usd_per_hour"]:
+        return meaning
+    return (
+        f"{meaning} At full load it is {show.usd(plan['usd_per_m_output_tokens_full_load'])}. "
+        f"Split by device time, a million tokens cost {show.usd(plan['split_usd_per_m_input'])} "
+        f"in and {show.usd(plan['split_usd_per_m_output'])} out. A request costs "
+        f"{show.usd(plan['usd_per_request'])}."
+    )

@@ -73,27 +73,43 @@ def several(
     )
 
 
-def switch(name: str, label: str, options: Mapping[str, str], usual: str = "") -> str:
-    """A row of buttons, of which one is always down."""
-    usual = usual or next(iter(options))
+def switch(name: str, label: str, options: Mapping[str, str], clears: Sequence[str] = ()) -> str:
+    """A row of buttons, of which one is always down. A change `clears` other values."""
+    usual = next(iter(options))
     if (value := state.scenario().get(name, usual)) not in options:
         text.notice(str(unknown(name, value, options)), "bad")
         value = state.scenario()[name] = usual
+    bound = _bound(name, value, "")
+    store = bound.pop("on_change")
+
+    def changed() -> None:
+        store()
+        state.update(dict.fromkeys(clears))
+
     st.segmented_control(
         label,
         options,
         format_func=options.__getitem__,
         label_visibility="collapsed",
-        **_bound(name, value, ""),
+        on_change=changed,
+        **bound,
     )
     return value
 
 
-def side_by_side(*fields: Sequence[Any], prefix: str = "") -> None:
+def side_by_side(*fields: Sequence[Any]) -> None:
     """Entries in one row, each given by the arguments of `entry`."""
-    for column, (name, *rest) in zip(st.columns(len(fields), gap="xsmall"), fields, strict=True):
+    for column, field in zip(st.columns(len(fields), gap="xsmall"), fields, strict=True):
         with column:
-            entry(prefix + name, *rest)
+            entry(*field)
+
+
+def fold(title: str, *names: str) -> Any:
+    """An expander for expert inputs. It says how many are set, so that none acts unseen."""
+    count = len(state.pick(names))
+    return st.expander(
+        f"{title} :primary-badge[{count} set]" if count else title, key=f"fold-{title}"
+    )
 
 
 def guarded(action: Callable[[], object]) -> Callable[[], None]:
@@ -107,6 +123,22 @@ def guarded(action: Callable[[], object]) -> Callable[[], None]:
             visitor().tell(str(error), "bad")
 
     return run
+
+
+def picker(
+    label: str,
+    titles: Mapping[str, str],
+    value: str,
+    action: Callable[[str], object],
+    key: str,
+    meaning: str | None = None,
+) -> None:
+    """A choice that is no input itself, but sets others."""
+    st.session_state[key] = value
+    picked = guarded(lambda: action(st.session_state[key]))
+    st.selectbox(
+        label, titles, format_func=titles.__getitem__, key=key, on_change=picked, help=meaning
+    )
 
 
 def button(label: str, action: Callable[[], object] = lambda: None, **options: Any) -> bool:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import streamlit as st
-
 from calc.engines import engines
 from calc.model.precision import KV_DTYPES, WEIGHT_DTYPES
 from calc.model.presets import preset_ids
@@ -62,14 +60,6 @@ def prices(context: Context) -> None:
     inputs.entry("usd_per_device_hour", "Your own USD a device-hour", "The catalog's")
 
 
-def fold(title: str, *names: str) -> Any:
-    """An expander for expert inputs. It says how many are set, so that none acts unseen."""
-    count = len(state.pick(names))
-    return st.expander(
-        f"{title} :primary-badge[{count} set]" if count else title, key=f"fold-{title}"
-    )
-
-
 def usual(name: str) -> Any:
     return Scenario.model_fields[name].default
 
@@ -90,15 +80,15 @@ def show(context: Context) -> None:
     inputs.choice("weight_dtype", "Weights", WEIGHT_DTYPES, "As in the checkpoint")
     _traffic(load)
     _engine()
-    with fold("More parallelism", "pp", "ep", "dp", "cp"):
+    with inputs.fold("More parallelism", "pp", "ep", "dp", "cp"):
         inputs.side_by_side(("pp", "Pipeline", 1), ("ep", "Expert", 1))
         inputs.side_by_side(("dp", "Data", 1), ("cp", "Context", 1))
-    with fold("Price", "provider", "price_kind", "usd_per_device_hour"):
+    with inputs.fold("Price", "provider", "price_kind", "usd_per_device_hour"):
         prices(context)
 
 
 def _traffic(load: str) -> None:
-    with fold("Kind of load", "load", "prefix_share", *_OPEN_ONLY[1:] * (load == "open")):
+    with inputs.fold("Kind of load", "load", "prefix_share", *_OPEN_ONLY[1:] * (load == "open")):
         inputs.choice("load", "Load", _LOADS, "Users who wait in turn")
         inputs.entry("prefix_share", "Cached share of the prompt", 0)
         if load == "open":
@@ -120,7 +110,7 @@ def _engine() -> None:
         "draft_cost": "Speculation: draft cost",
     }
     dated = {"date": "Date"} if state.pick(["date"]) else {}
-    with fold("Engine and cache", "engine", "kv_dtype", "graphs", *limits, *drafts, *dated):
+    with inputs.fold("Engine and cache", "engine", "kv_dtype", "graphs", *limits, *drafts, *dated):
         inputs.choice("engine", "Engine", list(engines()), "The usual one")
         inputs.choice("kv_dtype", "KV cache", KV_DTYPES, "As the activations")
         for name, label in (limits | dated).items():

@@ -56,7 +56,7 @@ def update(changes: Mapping[str, Any]) -> None:
 
 def replace(values: Mapping[str, Any]) -> None:
     """Start afresh from these values. Without a model and a device there is nothing to show."""
-    st.session_state["scenario"] = {}
+    st.session_state.update(scenario={}, opened=set())
     update(values)
     for name in ("model", "hardware"):
         scenario().setdefault(name, OPENING[name])
@@ -69,17 +69,35 @@ def touch() -> None:
     st.session_state["touched"] = True
 
 
-def sync_url(known: Collection[str]) -> list[str]:
-    """Follow a link or the Back button, or else write the URL. Returns the names not known."""
+def go_to(page: str) -> None:
+    """From a callback: show another page next."""
+    st.session_state["next_page"] = page
+
+
+def open_with(values: Mapping[str, str], names: Iterable[str]) -> None:
+    """On the first visit to a page that has none of its `names` set, start from these values."""
+    opened = st.session_state.setdefault("opened", set())
+    if opened.isdisjoint(values) and not pick(names):
+        scenario().update(values)
+    opened.update(values)
+
+
+def read_url(known: Collection[str]) -> list[str]:
+    """Follow a link or the Back button. Returns the names in it that are not known."""
     linked = st.query_params.to_dict()
-    moved = linked and linked != st.session_state.get("url") and not st.session_state.get("touched")
+    by_widget = st.session_state.get("touched")
     ignored = []
-    if moved or "scenario" not in st.session_state:
+    if "scenario" not in st.session_state or (
+        linked and linked != st.session_state.get("url") and not by_widget
+    ):
         ignored = [name for name in linked if name not in known]
         given = {name: value for name, value in linked.items() if name in known}
         replace(given if "model" in given else OPENING | given)
     st.session_state["touched"] = False
-    st.session_state["url"] = dict(scenario())
-    if linked != scenario():
-        st.query_params.from_dict(scenario())
     return ignored
+
+
+def write_url() -> None:
+    st.session_state["url"] = dict(scenario())
+    if st.query_params.to_dict() != scenario():
+        st.query_params.from_dict(scenario())

@@ -11,8 +11,8 @@ from infercalc.dashboard import state
 from infercalc.export import to_csv
 
 Rows = Sequence[Mapping[str, Any]]
-MAX_ROWS_SHOWN = 2000
-_FRACTIONS = ("mbu", "mfu", "_error", "_change", "coverage")
+MAX_ROWS_SHOWN, ROWS_WITHOUT_SCROLLING = 2000, 18
+_FRACTIONS = ("mbu", "mfu", "median", "p90")
 
 
 def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
@@ -38,10 +38,13 @@ def save(content: Any, file_name: str, label: str, mime: str = "application/json
     )
 
 
-def table(rows: Rows, columns: Mapping[str, str], name: str, select: str = "") -> list[int]:
+def table(
+    rows: Rows, columns: Mapping[str, str], name: str, select: str = "", export: Rows | None = None
+) -> list[int]:
     """`columns` gives each shown key its heading; one that no row fills is left out.
 
     With `select` ("single-row" or "multi-row") the places of the selected rows are returned.
+    `export` is what to download, where `rows` were reshaped for the page.
     """
     shown = rows[:MAX_ROWS_SHOWN]
     cells = {key: [_cell(row, key) for row in shown] for key in columns}
@@ -54,18 +57,26 @@ def table(rows: Rows, columns: Mapping[str, str], name: str, select: str = "") -
         options = {"on_select": state.touch, "selection_mode": select, "key": f"{name}-{content}"}
     event: Any = st.dataframe(
         frame,
+        height="content" if len(shown) <= ROWS_WITHOUT_SCROLLING else "auto",
         hide_index=True,
         column_config={key: _column(key, columns[key], frame[key]) for key in cells},
         placeholder=formatting.MISSING,
         **options,
     )
     more = len(rows) > len(shown)
-    download(rows, name, f"Download all {len(rows):,} rows as CSV" if more else "Download CSV")
+    download(
+        export or rows, name, f"Download all {len(rows):,} rows as CSV" if more else "Download CSV"
+    )
     return list(event.selection.rows) if select else []
 
 
 def _cell(row: Mapping[str, Any], key: str) -> Any:
-    """A column of prices must stay numeric to sort, so its neighbour says "no price"."""
+    """Fractions show as percentages.
+
+    A column of prices must stay numeric to sort, so its neighbour says "no price".
+    """
+    if key.endswith(_FRACTIONS) and row.get(key):
+        return 100 * row[key]
     unpriced = key == "provider" and row.get("usd_per_device_hour", 0) is None
     return formatting.NO_PRICE if unpriced else row.get(key)
 
@@ -94,7 +105,7 @@ def _rounded(value: float | None) -> float | None:
 def _column(key: str, title: str, values: "pd.Series[Any]") -> Any:
     if values.dtype != float:
         return st.column_config.TextColumn(title)
-    style: Any = "percent" if key.endswith(_FRACTIONS) else "localized"
+    style = "%.1f%%" if key.endswith(_FRACTIONS) else "localized"
     if _is_price(key, values):
         style = "%,.2f" if values.min() >= 1 else "%,.3f"
     return st.column_config.NumberColumn(title, format=style)

@@ -17,6 +17,8 @@ from intake.errors import InputError
 
 Tone = Literal["good", "bad", "warning", "info"]
 
+_SWITCHES = ("all_plans", "random_weights")  # flags that take no value
+
 
 class Card(NamedTuple):
     """A headline number. It opens to `meaning` and to the `steps` that lead to it."""
@@ -108,8 +110,15 @@ def stacked_bar(parts: Sequence[Part], limit: tuple[float, str] | None = None) -
 
 def shell_line(words: Sequence[str], flags: Mapping[str, Any]) -> str:
     """`infercalc WORDS --flag value...`, quoted for a POSIX shell."""
-    pairs = [(f"--{name.replace('_', '-')}", str(value)) for name, value in flags.items()]
+    pairs = [_flag(name, str(value)) for name, value in flags.items()]
     return shlex.join(["infercalc", *words, *(word for pair in pairs for word in pair)])
+
+
+def _flag(name: str, value: str) -> tuple[str, ...]:
+    flag = f"--{name.replace('_', '-')}"
+    if name in _SWITCHES:
+        return (flag,) if value.casefold() in ("true", "yes", "1") else ()
+    return flag, value
 
 
 def code(line: str) -> None:

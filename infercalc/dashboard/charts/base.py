@@ -95,7 +95,13 @@ def _with_ticks(options: dict[str, Any], series: list[Any]) -> dict[str, Any]:
     if options.get("type") != "log" or not (found := [v for each in series for v in each if v]):
         return options
     least, most = math.log10(min(found)), math.log10(max(found))
-    spreads = {0.5: (1, 1.5, 2, 3, 4, 5, 6, 8), 2: (1, 2, 5), 3.5: (1, 3), math.inf: (1,)}
+    spreads = {
+        0.4: (1, 1.5, 2, 3, 4, 5, 6, 8),
+        1: (1, 2, 3, 5),
+        2: (1, 2, 5),
+        3.5: (1, 3),
+        math.inf: (1,),
+    }
     steps = next(steps for decades, steps in spreads.items() if most - least <= decades)
     powers = range(math.floor(least) - 1, math.ceil(most) + 1)
     ticks = [step * 10.0**power for power in powers for step in steps]

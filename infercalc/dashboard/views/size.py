@@ -15,7 +15,7 @@ from infercalc.api.sweep import sweep_in
 from infercalc.dashboard import inputs, replica, state, tables, text
 from infercalc.dashboard.charts import size as charts
 from infercalc.dashboard.charts.base import BLUE, GREEN, GREY, ORANGE, PINK, RED, draw
-from infercalc.dashboard.headlines import estimate_cards
+from infercalc.dashboard.headlines import BASES, estimate_cards
 from infercalc.dashboard.text import Part
 from infercalc.dashboard.visitor import visitor
 from infercalc.verdict import price_note
@@ -29,12 +29,6 @@ sidebar = replica.show
 _CURVE_POINTS = 28
 _SHORTEST_CONTEXT, _USUAL_LONGEST_CONTEXT = 128, 131_072
 _PALE = "rgba(128, 128, 128, 0.18)"
-_BASES = {
-    "calibrated": "calibrated on your own measurements",
-    "measured nearby": "with real measurements nearby",
-    "extrapolated": "extrapolated from measurements of other setups",
-    "unmeasured": "with no measurement of this vendor's devices behind them",
-}
 _CURVE = {
     "concurrency": "Users",
     "fits": "Fits",
@@ -65,7 +59,8 @@ _NEAREST = {
 def show(context: Context) -> None:
     given = replica.replica_inputs()
     result = estimate_in(context, given)
-    _answer(result)
+    with st.container():  # so that the figures keep their places, and are redrawn in place
+        _answer(result)
     runs = result["tpot_ms"] is not None
     with st.container(key="pair-bars"):
         left, right = st.columns(2, gap="medium") if runs else (st.container(),) * 2
@@ -98,7 +93,7 @@ def _answer(result: Result) -> None:
     text.notices(result["warnings"])
     text.cards(estimate_cards(result))
     engine = f"{result['engine']} {result['engine_version'] or ''}".strip()
-    speeds = f"Speeds are predictions with 80% ranges, {_BASES[result['basis']]}. "
+    speeds = f"Speeds are predictions with 80% ranges, {BASES[result['basis']]}. "
     price = f" Price: {price_note(result)}." if result["usd_per_hour"] else ""
     with st.container(horizontal=True, vertical_alignment="center"):
         text.note(

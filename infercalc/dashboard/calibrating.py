@@ -1,0 +1,72 @@
+"""Fitting a profile to the visitor's measurements, and what came of it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import streamlit as st
+
+from calc.prepared import Context
+from calc.profile import Profile, shipped_profile
+from infercalc import formatting as form
+from infercalc.api.calibrate import calibrate_in
+from infercalc.dashboard import inputs, tables, text
+from infercalc.dashboard.visitor import visitor
+from infercalc.export import to_json
+from infercalc.glossary import METRICS
+from infercalc.verdict import plural
+from measure.measurement import Measurement
+
+_MOVED = {
+    "scope": "For",
+    "coefficient": "Coefficient",
+    "before": "Before",
+    "after": "After",
+    "unit": "Unit",
+    "meaning": "Meaning",
+}
+
+
+def show(context: Context, measurements: list[Measurement]) -> None:
+    guest, ids = visitor(), [each.id for each in measurements]
+    text.heading(
+        "Calibrate",
+        f"Fit the shipped profile to {plural(len(ids), 'measurement')}. Only predictions for the "
+        "same engine on the same device change.",
+    )
+    if inputs.button("Calibrate", type="primary"):
+        with text.reporting(), st.spinner("Fitting"):
+            start = replace(context, profile=shipped_profile())  # or the rows would count twice
+            guest.calibration = ids, calibrate_in(start, measurements)
+    if guest.calibration and guest.calibration[0] == ids:
+        _outcome(guest.calibration[1])
+
+
+def _outcome(result: Mapping[str, Any]) -> None:
+    def change(row: Mapping[str, Any]) -> str:
+        after = f" to {form.percent(row['after'])}" if row["after"] is not None else " (unchecked)"
+        return f"{METRICS[row['metric']]} from {form.percent(row['before'])}{after}"
+
+    changes = "; ".join(map(change, result["errors"]))
+    ranges = ", ".join(f"{name} {factor:.2f}" for name, factor in result["ranges"].items())
+    text.notices(
+        [
+            f"Median error, on rows left out of the fit: {changes}.",
+            f"It applies to {'; '.join(result['applies_to'])}.",
+            f"The 80% ranges there are now the prediction times or divided by: {ranges}.",
+        ],
+        "good",
+    )
+    text.notices(result["warnings"][:20])
+    with st.container(horizontal=True):
+        inputs.button("Apply the profile", lambda: _apply(result["profile"]), type="primary")
+        tables.save(to_json(result["profile"]), "calibrated.json", "Download it")
+    if result["moved"]:
+        with st.expander(f"Coefficients that moved ({len(result['moved'])})"):
+            tables.table(result["moved"], _MOVED, "moved")
+    text.code(text.shell_line(["calibrate", "runs.csv"], {"out": "calibrated.json"}))
+
+
+def _apply(profile: Mapping[str, Any]) -> None:
+    visitor().profile = Profile.model_validate(profile)
+    visitor().tell("Applied. Size, Plan and Compare now use your profile.")

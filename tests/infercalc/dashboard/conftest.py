@@ -1,0 +1,247 @@
+"""Two ways to drive the dashboard: in this process, and in Chromium against a real server."""
+
+import csv
+import html
+import io
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlencode
+
+import httpx
+import pytest
+from playwright.sync_api import Error, expect, sync_playwright
+from streamlit.testing.v1 import AppTest
+
+from infercalc.dashboard.visitor import Visitor
+
+PATIENCE_S = 120
+expect.set_options(timeout=PATIENCE_S * 1000)
+
+
+def _one_page(title):
+    from infercalc.dashboard import frame
+
+    frame.page(frame.VIEWS[title])
+
+
+class App:
+    """One page, run without a browser. Every run is checked for an exception."""
+
+    def __init__(self, title, link, guest):
+        self.test = AppTest.from_function(_one_page, args=(title,), default_timeout=PATIENCE_S)
+        self.test.query_params.update(link)
+        self.test.session_state["visitor"] = self.guest = guest
+        self.run()
+
+    def run(self):
+        self.test.run()
+        assert not self.test.exception, self.test.exception[0].stack_trace
+        return self
+
+    def _one(self, widgets, label):
+        [widget] = [each for each in widgets if each.label == label]
+        return widget
+
+    def type(self, label, value, run=True):
+        self._one(self.test.text_input, label).set_value(value)
+        return self.run() if run else self
+
+    def choose(self, label, value):
+        self._one(self.test.selectbox, label).set_value(value)
+        return self.run()
+
+    def press(self, label):
+        next(each for each in self.test.button if each.label.startswith(label)).click()
+        return self.run()
+
+    def upload(self, label, name, content):
+        self._one(self.test.file_uploader, label).set_value((name, content, "text/plain"))
+        return self.run()
+
+    @property
+    def markup(self):
+        return [each.proto.body for each in self.test.get("html")]
+
+    def words(self, containing=""):
+        found = (body for body in self.markup if containing in body and "<style>" not in body)
+        return html.unescape(re.sub(r"<[^>]+>", " ", " ".join(found)))
+
+    @property
+    def answer(self):
+        return self.words("ic-answer")
+
+    @property
+    def errors(self):
+        return self.words('role="alert"')
+
+    @property
+    def command(self):
+        return self.test.code[-1].value
+
+    @property
+    def scenario(self):
+        return self.test.session_state["scenario"]
+
+
+@pytest.fixture
+def app():
+    def start(title, link=None, *, trusted=True, guest=None):
+        return App(title, link or {}, guest or Visitor(trusted))
+
+    return start
+
+
+@contextmanager
+def _serving(folder, arguments, port_flag="--port"):
+    """A server with a data folder of its own, started from another folder than the checkout."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    root = Path(__file__).resolve().parents[3]
+    environment = os.environ | {"INFERCALC_HOME": str(folder / "home"), "PYTHONPATH": str(root)}
+    environment.pop("INFERCALC_TRUST_VISITORS", None)
+    log, url = folder / f"{port}.log", f"http://127.0.0.1:{port}"
+    with log.open("w") as output:
+        command = [sys.executable, "-m", *arguments, port_flag, str(port)]
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+    try:
+        deadline = time.monotonic() + PATIENCE_S
+        while not _answers(url):
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        yield SimpleNamespace(url=url, home=folder / "home", pid=process.pid, port=port)
+    finally:
+        process.kill()
+        process.wait()
+    assert "Traceback" not in log.read_text(), log.read_text()
+
+
+def _answers(url):
+    try:
+        return httpx.get(f"{url}/_stcore/health", trust_env=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+@pytest.fixture(scope="session")
+def serving():
+    return _serving
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with _serving(tmp_path_factory.mktemp("server"), ["infercalc", "dashboard"]) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        path = shutil.which("chromium") or shutil.which("chromium-browser")
+        try:
+            chromium = playwright.chromium.launch(executable_path=path)
+        except Error:
+            if path:
+                raise
+            pytest.skip("Chromium is not installed")
+        yield chromium
+        chromium.close()
+
+
+class Tab:
+    """A visitor's browser, with the few things that a visitor does."""
+
+    def __init__(self, page):
+        self.page = page
+        self.answer = page.locator(".ic-answer")
+        self.main = page.get_by_test_id("stMain")
+
+    def settle(self):
+        expect(self.page.get_by_test_id("stApp")).to_have_attribute(
+            "data-test-script-state", "notRunning"
+        )
+
+    def go(self, title):
+        self.page.get_by_test_id("stTopNavLink").filter(has_text=title).first.click()
+
+    def type(self, label, value):
+        field = self.page.get_by_role("textbox", name=label, exact=True)
+        field.fill(value)
+        field.press("Enter")
+
+    def choose(self, label, option):
+        self.settle()
+        field = self.page.get_by_role("combobox", name=re.compile(f"(^|\\. ){label}$"))
+        field.click()
+        field.fill(option)
+        self.page.get_by_role("option", name=option, exact=True).click()
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def card(self, label):
+        return self.page.locator(".ic-card").filter(has=self.page.get_by_text(label, exact=True))
+
+    def import_file(self, name, content):
+        self.page.get_by_role("tab", name="Import files").click()
+        self.settle()
+        with self.page.expect_response(lambda response: "upload_file" in response.url):
+            file = {"name": name, "mimeType": "text/plain", "buffer": content}
+            self.page.locator(".st-key-import-files input[type=file]").set_input_files(file)
+        expect(self.page.locator(".st-key-import-files")).to_contain_text(name)
+        self.press("Import")
+
+    def download(self, name):
+        self.settle()
+        with self.page.expect_download() as started:
+            self.page.locator(f".st-key-download-{name.replace('.', '-')} button:visible").click()
+        return Path(started.value.path()).read_bytes()
+
+    def rows(self, name):
+        return list(csv.DictReader(io.StringIO(self.download(name).decode("utf-8-sig"))))
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a page as a new visitor. No request may leave the dashboard's own server."""
+    contexts, strays = [], []
+
+    def open_tab(server, path="", link=None):
+        contexts.append(browser.new_context(viewport={"width": 1440, "height": 1000}))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE_S * 1000)
+        own = (server.url, "data:", "blob:")
+        page.on("request", lambda sent: sent.url.startswith(own) or strays.append(sent.url))
+        page.goto(f"{server.url}/{path}?{urlencode(link or {})}")
+        return Tab(page)
+
+    yield open_tab
+    for context in contexts:
+        context.close()
+    assert not strays
+
+
+@pytest.fixture
+def slow_runs():
+    """Measurements of a server that is far slower than an H100 should be."""
+    header = "model,hardware,engine,concurrency,input_tokens,output_tokens,ttft_ms,tpot_ms"
+    points = ((1, 60, 13), (8, 170, 15.5), (32, 330, 23), (64, 480, 33))
+    lines = [
+        f"meta-llama/Llama-3.1-8B-Instruct,h100-sxm,vllm,{users},1024,256,{ttft},{tpot}"
+        for users, ttft, tpot in points
+    ]
+    return "\n".join([header, *lines]).encode()

@@ -1,0 +1,188 @@
+"""The main uses, in Chromium."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from infercalc.formatting import number, usd
+
+LLAMA = "meta-llama/Llama-3.1-8B-Instruct"
+ROOT = Path(__file__).resolve().parents[3]
+
+
+def shown_command(tab):
+    tab.settle()
+    return shlex.split(tab.page.get_by_test_id("stCode").last.inner_text())[1:]
+
+
+def test_sizing_gives_the_command_lines_numbers(server, visit, cli, tmp_path):
+    tab = visit(server)
+    expect(tab.answer).to_contain_text(f"{LLAMA} on 1 × H100 SXM fits")
+    expect(tab.page.locator(".js-plotly-plot")).to_have_count(4)
+    speed = tab.card("Output tokens/s").locator(".ic-value")
+    before = speed.inner_text()
+
+    tab.choose("Model", "Qwen3-14B")
+    expect(tab.answer).to_contain_text("Qwen/Qwen3-14B on 1 × H100 SXM")
+    tab.choose("Hardware", "L40S")
+    expect(tab.answer).to_contain_text("Qwen/Qwen3-14B on 1 × L40S")
+
+    flags = ["--model", "Qwen/Qwen3-14B", "--hardware", "l40s", "--concurrency", "32"]
+    result = cli("estimate", *flags, "--json", "--csv", tmp_path / "cli.csv").json()
+    expect(speed).to_have_text(number(result["output_tok_s"]))
+    assert speed.inner_text() != before
+    assert tab.download("estimate.csv") == (tmp_path / "cli.csv").read_bytes()
+    assert cli(*shown_command(tab), "--json").json() == result
+
+    tab.card("Bandwidth used (MBU)").locator("summary").click()
+    expect(tab.page.get_by_text("÷ 864 GB/s =")).to_be_visible()
+
+
+def test_the_scenario_follows_pages_links_and_the_back_button(server, visit):
+    tab = visit(server, link={"model": "Qwen/Qwen3-8B", "hardware": "l40s", "concurrency": 3})
+    expect(tab.answer).to_contain_text("With 3 users")
+    tab.type("Input tokens", "8k")
+    expect(tab.answer).to_contain_text("at 8,448 tokens")
+    expect(tab.page).to_have_url(re.compile("input_tokens=8k"))
+    tab.page.go_back()
+    expect(tab.answer).to_contain_text("at 1,280 tokens")
+    tab.type("Users at once", "5")
+    expect(tab.answer).to_contain_text("With 5 users")
+
+    tab.go("Compare")
+    expect(tab.main).to_contain_text("infercalc compare --model Qwen/Qwen3-8B --hardware l40s")
+    tab.go("Catalog")
+    expect(tab.answer).to_contain_text("L40S has")
+    tab.go("Size")
+    expect(tab.answer).to_contain_text("With 5 users")
+    expect(tab.page).to_have_url(re.compile("concurrency=5"))
+    tab.page.reload()
+    expect(tab.answer).to_contain_text(re.compile("Qwen3-8B on 1 × L40S.*With 5 users"))
+
+
+def test_planning_gives_the_command_lines_plans(server, visit, cli, tmp_path):
+    tab = visit(server, "plan")
+    expect(tab.answer).to_contain_text("Cheapest:")
+    tab.type("Requests/s, whole fleet", "300")
+    expect(tab.main).to_contain_text("--rate 300")
+
+    best = cli(*shown_command(tab), "--json", "--csv", tmp_path / "cli.csv").json()[0]
+    expect(tab.answer).to_contain_text(f"{usd(best['usd_per_hour'])} an hour")
+    expect(tab.main).to_contain_text(best["launch_command"])
+    assert tab.download("plans.csv") == (tmp_path / "cli.csv").read_bytes()
+    (tmp_path / "saved.json").write_bytes(tab.download("scenario.json"))
+    assert cli("plan", "--scenario", tmp_path / "saved.json", "--json").json()[0] == best
+
+    tab.press("Open one replica in Size")
+    expect(tab.answer).to_contain_text(f"At {number(best['rate'])} requests/s")
+    [replica] = tab.rows("estimate.csv")
+    assert float(replica["ttft_tail_ms"]) == pytest.approx(best["ttft_tail_ms"])
+
+
+def test_upload_calibrate_replan_download(serving, visit, slow_runs, tmp_path):
+    question = {"plan.rate": 100, "plan.tpot_ms": 40, "plan.hardware": "h100-sxm"}
+    with serving(tmp_path, ["infercalc", "dashboard"]) as server:
+        tab = visit(server, "plan", question)
+        expect(tab.answer).to_contain_text("Cheapest:")
+        before = tab.rows("plans.csv")[0]
+
+        tab.go("Measure")
+        tab.press("Measure or import your own")
+        expect(tab.answer).to_contain_text("no measurements yet")
+        tab.import_file("runs.csv", slow_runs)
+        expect(tab.answer).to_contain_text("Against your 4 measurements")
+        tab.press("Calibrate")
+        expect(tab.main).to_contain_text("on rows left out of the fit")
+        assert json.loads(tab.download("calibrated.json"))["calibrated"]
+        tab.press("Apply the profile")
+        expect(tab.main).to_contain_text("now use your profile")
+
+        tab.go("Plan")
+        expect(tab.main).to_contain_text("--profile profile.json")
+        after = tab.rows("plans.csv")[0]
+    assert (before["profile"], after["profile"]) == ("shipped", "calibrated")
+    assert int(after["devices"]) > int(before["devices"])
+    assert len(list((server.home / "measurements").iterdir())) == 4
+
+
+def test_a_real_measurement_appears_beside_its_prediction(server, visit, tmp_path):
+    pytest.importorskip("transformers")
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2}
+    config = {"model_type": "llama", "num_attention_heads": 4, "vocab_size": 256, **sizes}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    sweep = {"model": tmp_path / "config.json", "random_weights": "true", "output_tokens": 8}
+    link = {"view.runs": "own"} | {f"measure.{name}": value for name, value in sweep.items()}
+    tab = visit(server, "measure", link)
+    tab.press("Start measuring")
+    expect(tab.main).to_contain_text("Measured 2 points")
+    expect(tab.page.locator(".js-plotly-plot .legend")).to_contain_text("MeasuredPredicted")
+    rows = tab.rows("runs.csv")
+    assert [row["concurrency"] for row in rows] == ["1", "4"]
+    assert all(float(row["mbu"]) > 0 and float(row["predicted_mbu"]) > 0 for row in rows)
+
+
+def test_ten_browsers_keep_their_own_state(server, visit):
+    tabs = [visit(server, "catalog") for _ in range(10)]
+    for place, tab in enumerate(tabs):
+        tab.page.get_by_text("Add your own device or price").click()
+        tab.page.get_by_role("textbox", name="Id", exact=True).fill("h100-sxm")
+        tab.type("Bandwidth, GB/s", str(900 + place))
+    for place, tab in enumerate(tabs):
+        expect(tab.answer).to_contain_text(f"at {900 + place} GB/s")
+        tab.choose("Kind of price", "spot" if place % 2 else "community")
+    for place, tab in enumerate(tabs):
+        kind = "spot" if place % 2 else "community"
+        expect(tab.answer).to_contain_text(re.compile(f"at {900 + place} GB/s.* {kind},"))
+
+
+def test_text_stays_text(server, visit):
+    hostile = "<b>x</b> **y** $z$ :smile: [a](b)"
+    tab = visit(server, link={"hardware": hostile, hostile: "1"})
+    expect(tab.page.get_by_role("alert")).to_contain_text(f"{hostile!r} is not known")
+    expect(tab.main.get_by_role("status")).to_contain_text(hostile)
+    expect(tab.main.locator("b, strong, .katex, a")).to_have_count(0)
+
+
+def test_a_shared_server_keeps_visitors_from_its_files_and_store(
+    serving, visit, slow_runs, cli, home, tmp_path
+):
+    (tmp_path / "config.json").write_text('{"model_type": "llama"}')
+    (tmp_path / "operator.csv").write_bytes(slow_runs.replace(b"h100-sxm", b"l40s"))
+    assert cli("import", tmp_path / "operator.csv").code == 0
+    stored = sorted(home.rglob("*"))
+    with serving(tmp_path, ["infercalc", "dashboard", "--host", "0.0.0.0"]) as server:
+        assert server.home == home
+        tab = visit(server, link={"model": tmp_path / "config.json"})
+        expect(tab.page.get_by_role("alert")).to_contain_text("paths are not read here")
+
+        tab = visit(server, "measure", {"view.runs": "own"})
+        expect(tab.answer).to_contain_text("no measurements yet")
+        tab.import_file("runs.csv", slow_runs)
+        expect(tab.answer).to_contain_text("Against your 4 measurements")
+        expect(tab.main).to_contain_text("starts no measurements")
+        expect(tab.page.get_by_text("Start measuring")).to_have_count(0)
+
+        other = visit(server, "measure", {"view.runs": "own"})
+        expect(other.answer).to_contain_text("no measurements yet")
+    assert sorted(home.rglob("*")) == stored
+
+
+@pytest.mark.parametrize(
+    ("flags", "address", "says"),
+    [
+        ([], "127.0.0.1", "there is no file"),
+        (["--server.address", "0.0.0.0"], "0.0.0.0", "paths are not read here"),
+    ],
+)
+def test_streamlit_run_is_as_careful(serving, visit, tmp_path, flags, address, says):
+    command = ["streamlit", "run", str(ROOT / "app.py"), *flags]
+    with serving(tmp_path, command, "--server.port") as server:
+        sockets = psutil.Process(server.pid).net_connections()
+        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {address}
+        tab = visit(server, link={"model": "./absent.json"})
+        expect(tab.page.get_by_role("alert")).to_contain_text(says)
