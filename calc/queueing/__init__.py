@@ -10,18 +10,18 @@ import numpy as np
 
 from calc.arrays import Array, Real, take
 from calc.coefficients import Coefficients
-from calc.queueing import times
 from calc.queueing.lane import Lane, lane
 from calc.queueing.mixture import RESOLUTION
-from calc.queueing.state import State, state
+from calc.queueing.times import Times
 from calc.replica import Replica
 from calc.serving import Service
 from calc.workload import Workload
 
 MAX_UTILISATION = 0.95  # past it, a slight error in speed or in rate is an overload
+CAUTION = 0.97  # of the rate at which a tail reaches its target: the formulas err both ways
 _HALVINGS = 10
 _BLOCK = 2048  # rows worked out at once, which bounds the memory
-_METRICS = (times.ttft, times.tpot, times.latency)
+_METRICS = (Times.ttft, Times.tpot, Times.latency)
 
 
 class Tails(NamedTuple):
@@ -41,11 +41,15 @@ def open_loop(replica: Replica, c: Coefficients, workload: Workload) -> Service:
     """Means at `workload.rate`. Overloaded, TTFT is infinite and the rest are saturation's."""
 
     def means(one: Lane, rate: Array) -> Service:
-        now, stable = _state_at(one, rate)
-        served = np.minimum(rate, one.capacity * one.lanes)
-        ttft = np.where(stable, times.mean_ttft(one, now), np.inf)
-        throughput = served * (one.gaps + 1)
-        return Service(ttft, times.mean_tpot(one, now), throughput, served * now.pace.cycle, now.pace.plain)
+        times, stable = _times_at(one, rate)
+        served, pace = np.minimum(rate, one.capacity * one.lanes), times.now.pace
+        return Service(
+            ttft=np.where(stable, times.mean_ttft(), np.inf),
+            tpot=times.mean_tpot(),
+            throughput=served * (one.gaps + 1),
+            running=np.minimum(served * pace.cycle, one.lanes * one.paces.batch[-1]),
+            decode_step=pace.plain,
+        )
 
     return Service(*_by_rows(means, replica, c, workload))
 
@@ -56,9 +60,9 @@ def tails(
     """TTFT, each request's TPOT, and latency at `workload.rate`, for each of `percentiles`."""
 
     def figures(one: Lane, rate: Array, *wanted: Array) -> Array:
-        now, stable = _state_at(one, rate)
+        times, stable = _times_at(one, rate)
         shares = 1 - np.array(wanted) / 100
-        found = [metric(one, now).exceeded_by(shares) for metric in _METRICS]
+        found = [metric(times).exceeded_by(shares) for metric in _METRICS]
         return np.where(stable, np.stack(found, axis=1), np.inf).reshape(-1, len(rate))
 
     found = _by_rows(figures, replica, c, workload, *percentiles)
@@ -75,24 +79,24 @@ def highest_rate(
 
     def search(one: Lane, _: Array, wanted: Array, *limits: Array) -> list[Real]:
         asked = [(m, x) for m, x in zip(_METRICS, limits, strict=True) if np.isfinite(x).any()]
-        most = MAX_UTILISATION * one.capacity
+        most = MAX_UTILISATION / CAUTION * one.sure_capacity
         reached = np.zeros_like(most)
         for halving in range(1, _HALVINGS + 1):
             trial = reached + 2.0**-halving
-            now = state(one, most * trial**2)
+            times = Times(one, most * trial**2)
             meets = np.ones_like(most, dtype=bool)
             for metric, limit in asked:
-                meets &= metric(one, now).beyond(limit * (1 - RESOLUTION)) <= 1 - wanted / 100
+                meets &= metric(times).beyond(limit * (1 - RESOLUTION)) <= 1 - wanted / 100
             reached = np.where(meets, trial, reached)
-        return [most * reached**2 * one.lanes]
+        return [CAUTION * most * reached**2 * one.lanes]
 
     return _by_rows(search, replica, c, workload, percentile, *targets)[0]
 
 
-def _state_at(one: Lane, rate: Array) -> tuple[State, Any]:
-    """The state at a replica's rate, or at the edge of overload; and whether it is stable."""
+def _times_at(one: Lane, rate: Array) -> tuple[Times, Any]:
+    """The times at a replica's rate, or at the edge of overload; and whether it is stable."""
     load = rate / one.lanes / one.capacity
-    return state(one, np.clip(load, 1e-9, 1 - 1e-6) * one.capacity), load < 1
+    return Times(one, np.clip(load, 1e-9, 1 - 1e-6) * one.capacity), load < 1
 
 
 class _Question(NamedTuple):
@@ -104,7 +108,7 @@ class _Question(NamedTuple):
 def _by_rows(
     answer: Callable[..., Any], replica: Replica, c: Coefficients, workload: Workload, *more: Real
 ) -> list[Real]:
-    """The figures of `answer(lane, rate, *more)`: an array of rows each, or a scalar for scalars."""
+    """The figures of `answer(lane, rate, *more)`: each an array of rows, or else a scalar."""
     question = _Question(replica, c, workload)
     shape = np.broadcast_shapes(*set(_shapes((question, more))))
     columns = [np.broadcast_to(x, shape).astype(float).ravel() for x in (workload.rate, *more)]

@@ -21,9 +21,11 @@ class Strata(NamedTuple):
         share = (self.centres - self.edges[:-1]) / np.diff(self.edges, axis=0)
         return at_edges[:-1] + share * width, width * width / 13
 
-    def mean(self, values: Array) -> Array:
-        total: Array = (self.weights * values).sum(axis=0)
-        return total
+    def moments(self, at_edges: Array) -> tuple[Array, Array]:
+        """Its mean and variance over all of them."""
+        means, variances = self.between(at_edges)
+        mean = (self.weights * means).sum(axis=0)
+        return mean, (self.weights * (variances + (means - mean) ** 2)).sum(axis=0)
 
 
 def _strata(*edges: float) -> Strata:

@@ -14,12 +14,25 @@ _WIDEST = 5.0  # variance ÷ mean², past which the cube root of a gamma is far 
 
 
 class Part(NamedTuple):
-    """A case: its chance, and the mean and variance of its time, which is at least `floor`."""
+    """A case: its chance, and the mean and variance of its time, which lies within two bounds."""
 
     weight: Real
     floor: Real
     mean: Real
     variance: Real
+    ceiling: Real = np.inf
+
+    def plus(self, other: "Part") -> "Part":
+        """Both of two independent cases, one time after the other."""
+        sums = (mine + theirs for mine, theirs in zip(self[1:], other[1:], strict=True))
+        return Part(self.weight * other.weight, *sums)
+
+
+def pooled(first: Part, second: Part) -> Part:
+    """One case for two that share a floor, and whose chances add up to 1."""
+    share, step = second.weight, second.mean - first.mean
+    variance = (1 - share) * (first.variance + share * step * step) + share * second.variance
+    return Part(1.0, first.floor, first.mean + share * step, variance)
 
 
 def normal_tail(z: Any) -> Any:
@@ -30,13 +43,15 @@ def normal_tail(z: Any) -> Any:
 class Mixture:
     """The cube root of a gamma variable is nearly normal (Wilson and Hilferty, 1931).
 
-    Cases run down the first axis. No time exceeds `ceiling`. Single precision is ample, and quick.
+    Cases run down the first axis. Single precision is ample, and quick.
     """
 
-    def __init__(self, parts: Sequence[Part], ceiling: Real = np.inf) -> None:
+    def __init__(self, parts: Sequence[Part]) -> None:
         columns = zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
-        weight, floor, mean, variance = (np.concatenate(x, dtype=np.float32) for x in columns)
-        self.weight, self.floor, self.ceiling = weight, floor, ceiling
+        weight, floor, mean, variance, ceiling = (
+            np.concatenate(x, dtype=np.float32) for x in columns
+        )
+        self.weight, self.floor, self.ceiling = weight, floor, ceiling - floor
         self.excess = np.maximum(mean - floor, 1e-4 * mean)
         spread = np.clip(variance / self.excess / self.excess, 1e-6, _WIDEST) / 9
         self.centre, self.deviation = 1 - spread, np.sqrt(spread)
@@ -46,7 +61,7 @@ class Mixture:
         over = np.minimum(seconds, 1e15).astype(np.float32)[..., None, :] - self.floor
         z = (np.cbrt(over / self.excess) - self.centre) / self.deviation
         shares = np.maximum(normal_tail(np.minimum(z, 9)), over < 0)
-        return np.where(seconds < self.ceiling, (self.weight * shares).sum(axis=-2), 0)
+        return (self.weight * shares * (over < self.ceiling)).sum(axis=-2)
 
     def exceeded_by(self, share: Array) -> Array:
         """The time that `share` of the requests exceed. Each row of `share` is one question."""

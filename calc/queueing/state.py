@@ -5,121 +5,122 @@ from typing import NamedTuple
 import numpy as np
 
 from calc.arrays import Array, Real
-from calc.queueing.lane import Lane, Pace
+from calc.queueing.lane import Lane
 from calc.queueing.lengths import LONG
-from calc.queueing.mixture import normal_tail
+from calc.queueing.mixture import Part, normal_tail, pooled
+from calc.queueing.pace import Pace, pace_at
 from calc.queueing.waits import Wait, all_busy, companions, single_server
+
+_ALMOST = 1 - 1e-7  # the highest utilisation that a formula is given
 
 
 class State(NamedTuple):
-    rate: Real  # of the prompts that can get in a request's way
+    meeting: Real  # prompts a second that can get in a request's way
+    extra: Real  # arrivals during its life, beyond the rate's
     pace: Pace
-    prefill: Array  # a request's own, at the edges of the strata of prompts
-    prompt_cv2: Real
-    peakedness: Real  # variance ÷ mean of the requests present, were they not to slow each other
-    gain: Real
-    unhindered: Wait  # before a request's own prefill: for the step in progress,
-    queued: Wait  # or for other prompts too,
-    blocked: Wait  # and first for room in the batch
-    followers: Real  # later arrivals that are prefilled in the same step
-    extra: Real  # arrivals during a request's life, beyond the rate's
-
-    @property
-    def prefill_wait(self) -> Real:
-        return self.unhindered.chance * self.unhindered.mean + self.queued.chance * self.queued.mean
+    prefill: Array  # its own, at the edges of the strata of prompts
+    prompt_cv2: Real  # of what a prompt costs the others
+    marginal: Real  # what one more arrival costs them
+    gain: Real  # the prompts that one brings about in all, as its prefill lets more arrive
+    dispersion: Real  # variance ÷ mean of the arrivals in a number of steps
+    peakedness: Real  # and of the requests present, were decodes not to slow each other
+    unhindered: Part  # the wait before its own prefill: for the step in progress,
+    queued: Part  # or for other prompts too
+    followers: Real  # later arrivals that are prefilled in its step
+    blocked: Part  # and, before either, the wait for room in the batch
 
 
 def state(lane: Lane, rate: Array) -> State:
-    """`rate` is the lane's, and below its capacity."""
-    load = rate / lane.capacity
-    others = 1 - 1 / lane.slots  # a request cannot meet itself (Schweitzer's approximation)
-    extra = companions(rate * _pace(lane, rate, 0.0).cycle, lane.arrival_cv2)
-    overlap = 2 * normal_tail(np.sqrt(np.log1p(lane.output_cv**2) / 2))  # of two requests' lives
-    peakedness = np.maximum(1 + 2 * overlap * extra, 0.1)
-    burst = (peakedness - 1) / (1 + np.maximum(peakedness - 1, 0) / lane.slots)
-    pace = _pace(lane, rate, burst * (1 - load))
+    """`rate` is the lane's own, and below its capacity."""
+    others = 1 - 1 / lane.slots
+    extra = companions(rate * pace_at(lane.paces, rate, 0.0).cycle, lane.arrival_cv2)
+    overlap = 2 * normal_tail(np.sqrt(np.log1p(lane.output_cv**2) / 2))  # E[min of two] ÷ E[one]
+    burst, meeting = np.maximum(2 * overlap * extra, -0.9), rate * others
+    admitted = burst / (1 + np.maximum(burst, 0) / lane.slots) * (1 - rate / lane.capacity)
+    pace = pace_at(lane.paces, rate, admitted)
 
     prefill = lane.prefill + lane.chunks * pace.crowding
-    means, variances = LONG.between(prefill)
-    prompt_variance = LONG.mean(variances + (means - LONG.mean(means)) ** 2)
-    queue = _behind_prompts(lane, rate * others, pace, prompt_variance)
-    backlog = queue.mean
-    busy = -np.expm1(1 - pace.company)
-    stepping = pace.decode / 2
-
-    def followers(wait: Real) -> Real:
-        """A step takes every prompt that has come by its start, as far as the chunk allows."""
-        expected = rate * others * wait
-        come = np.maximum(expected + companions(expected, lane.arrival_cv2), 0)
-        fit = np.maximum(lane.prompts_per_chunk - 1, lane.prompts_per_chunk / 2)
-        return -fit * np.expm1(-come / fit)
-
-    few, many = followers(busy * stepping), followers(stepping + backlog / (1 + queue.chance))
-    short = busy * stepping + few * pace.joining + 1e-12
-    short_variance = busy * (4 / 3 - busy) * stepping**2 + few * pace.joining**2
-    long = stepping + backlog + many * pace.joining
-    long_variance = stepping**2 / 3 + queue.cv2 * (long - stepping) ** 2
-    prompt_cv2 = prompt_variance / pace.prompt**2
-    gain = 1 / (1 - np.minimum(rate * others * pace.joining, 1 - 1e-7))
-    in_steps = gain**2 * (np.maximum(1 + 2 * extra, 0.05) + (1 - 1 / gain) ** 2 * prompt_cv2)
-    peakedness = 1 + overlap * (in_steps - 1)
+    variance = LONG.moments(prefill)[1] / lane.groups
+    prompt_cv2 = variance / pace.prompt**2
+    shared = np.maximum(pace.prompt - pace.joining, 0)
+    marginal = pace.joining + shared * np.minimum(shared / (pace.setup + 1e-100), 1)
+    gain = 1 / (1 - np.minimum(meeting * marginal, _ALMOST))
+    gain = 1 + (gain - 1) / (1 + 2 * (gain - 1) / lane.slots)  # few slots cut a chain short
+    dispersion = gain**2 * (np.maximum(1 + 2 * extra, 0.05) + (1 - 1 / gain) ** 2 * prompt_cv2)
+    peakedness = 1 + overlap * (dispersion - 1)
     return State(
-        rate=rate * others,
-        pace=pace,
-        prefill=prefill,
-        prompt_cv2=prompt_cv2,
-        peakedness=peakedness,
-        gain=gain,
-        unhindered=Wait(1 - queue.chance, short, short_variance / short**2),
-        queued=Wait(queue.chance, long, long_variance / long**2),
-        blocked=_blocked(lane, rate, pace, peakedness / gain, prompt_variance),
-        followers=few + queue.chance * (many - few),
-        extra=extra * others,
+        meeting,
+        extra * others,
+        pace,
+        prefill,
+        prompt_cv2,
+        marginal,
+        gain,
+        dispersion,
+        peakedness,
+        *_before_prefill(lane, meeting, pace, variance),
+        _blocked(lane, rate, pace, np.maximum(peakedness / gain, 0.1), burst, variance),
     )
 
 
-def _pace(lane: Lane, rate: Array, burst: Real) -> Pace:
-    """Where company = 1 + the others, who by Little's law number rate × cycle."""
-    paces = lane.paces
-    others = np.maximum(rate * paces.cycle + burst, 0) * (1 - 1 / lane.slots)
-    surplus = paces.company - 1 - others
-    above = np.maximum(np.argmax(surplus >= 0, axis=0), 1)
-    rows = np.arange(len(rate))
-    high, low = above * len(rate) + rows, (above - 1) * len(rate) + rows
-    short, over = surplus.take(low), surplus.take(high)
-    share = np.clip(-short / np.maximum(over - short, 1e-300), 0, 1)
-    return Pace(*(x.take(low) * (1 - share) + x.take(high) * share for x in paces))
+def before_prefill(now: State) -> Part:
+    return pooled(now.unhindered, now.queued)
+
+
+def _before_prefill(lane: Lane, rate: Real, pace: Pace, variance: Real) -> tuple[Part, Part, Real]:
+    """A step takes every prompt that has come by its start, as far as the chunk allows. So a
+    first token waits for some later arrivals too.
+    """
+
+    def followers(wait: Real) -> Real:
+        come = np.maximum(rate * wait + companions(rate * wait, lane.arrival_cv2), 0)
+        fit = np.maximum(lane.prompts_per_chunk - 1, lane.prompts_per_chunk / 2)
+        return -fit * np.expm1(-come / fit)
+
+    queue = _behind_prompts(lane, rate, pace, variance)
+    busy, half_step = -np.expm1(1 - pace.company), pace.decode / 2
+    few, many = followers(busy * half_step), followers(half_step + queue.mean / (1 + queue.chance))
+    short = busy * half_step + few * pace.joining
+    long = queue.mean + many * pace.joining
+    return (
+        Part(1 - queue.chance, 0.0, short, busy * half_step**2 / 3 + few * pace.joining**2),
+        Part(queue.chance, 0.0, half_step + long, half_step**2 / 3 + queue.cv2 * long**2),
+        few + queue.chance * (many - few),
+    )
 
 
 def _behind_prompts(lane: Lane, rate: Real, pace: Pace, variance: Real) -> Wait:
     """Prompts are served in order. A step's fixed cost is paid once however many have queued."""
-    fixed = lane.mixes * pace.decode + pace.setup * (lane.prompts_per_chunk > 1)
-    service = pace.joining + fixed / lane.prompts_per_chunk
-    load = np.minimum(rate * service, 1 - 1e-7)
+    fixed = lane.mixes * pace.decode + pace.setup * np.minimum(lane.prompts_per_chunk, 1)
+    service = np.minimum(pace.joining + fixed / lane.prompts_per_chunk, 1 / lane.capacity)
+    load = np.minimum(rate * service, _ALMOST)
     queue = single_server(load, service, variance / service**2, lane.arrival_cv2)
     setting_up = np.clip(rate * (pace.prompt - pace.joining) / (1 - load), 0, 1)
     extra = np.maximum(companions(rate * pace.setup, lane.arrival_cv2), 0)
-    chance = 1 - (1 - queue.chance) * (1 - setting_up) / (1 + extra) + 1e-15
+    chance = np.maximum(1 - (1 - queue.chance) * (1 - setting_up) / (1 + extra), queue.chance)
     share = queue.chance / chance
     backlog, setup = share * queue.mean, pace.setup / 2 * (1 + load)
-    spread = backlog**2 * ((1 + queue.cv2) / share - 1) + setup**2 / 3
     mean = backlog + setup + 1e-12
-    most = 4 * (service + pace.setup) * np.maximum(lane.slots - 1, 1e-9) * (1 + variance / (service + pace.setup)**2)
-    return Wait(chance, mean * most / np.hypot(mean, most), spread / mean**2)
+    cv2 = (backlog**2 * ((1 + queue.cv2) / share - 1) + setup**2 / 3) / mean**2
+    whole = service + pace.setup  # the queue is no longer than the lane has slots
+    most = 4 * (whole + variance / whole) * np.maximum(lane.slots - 1, 1e-9)
+    return Wait(chance, mean * most / np.hypot(mean, most), cv2)
 
 
-def _blocked(lane: Lane, rate: Array, pace: Pace, peakedness: Real, prompt_variance: Real) -> Wait:
+def _blocked(
+    lane: Lane, rate: Array, pace: Pace, peakedness: Real, burst: Real, prompt_variance: Real
+) -> Part:
     """While the lane is full, it is one server that lets a request in for each that ends.
 
     A short wait among many requests sees their ends as random, whatever their lengths.
     """
-    load, full = rate / lane.capacity, Pace(*(x[-1] for x in lane.paces))
-    slowing = (full.cycle - pace.cycle) / np.maximum(lane.slots - pace.company, 1e-9)
-    lumps = 1 + lane.size_cv2
-    chance = all_busy(lane.slots, load, rate * slowing, 1 + (peakedness * lumps - 1))
-    decoding = (lane.gaps + 1) * full.decode * lane.output_cv
-    work_cv2 = (decoding**2 + lane.slots**2 * prompt_variance) / full.cycle**2
-    random = (1 - 1 / lane.slots) * (1 - chance)
-    cv2 = work_cv2 + random * (1 - work_cv2) + lane.size_cv2 * (1 - 1 / lane.slots)
+    load, cycle, decode = rate / lane.capacity, lane.paces.cycle[-1], lane.paces.decode[-1]
+    slowing = (cycle - pace.cycle) / np.maximum(lane.slots - pace.company, 1e-9)
+    chance = all_busy(lane.slots, load, rate * slowing, peakedness * (1 + lane.size_cv2), burst)
+    decoding = (lane.gaps + 1) * decode * lane.output_cv
+    work_cv2 = (decoding**2 + lane.slots**2 * prompt_variance) / cycle**2
+    others = 1 - 1 / lane.slots
+    cv2 = work_cv2 + others * ((1 - chance) * (1 - work_cv2) + lane.size_cv2)
     wait = single_server(load, 1 / lane.capacity, cv2, lane.arrival_cv2)
-    return Wait(chance + (wait.chance - chance) / lane.slots**2, wait.mean, wait.cv2)
+    chance = chance + (wait.chance - chance) * np.maximum(2 - lane.slots, 0)  # exact for one slot
+    return Part(chance, 0.0, wait.mean, wait.cv2 * wait.mean**2)

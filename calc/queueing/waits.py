@@ -43,19 +43,22 @@ def single_server(load: Real, service: Real, service_cv2: Real, arrival_cv2: Rea
     return Wait(chance, service * ahead / (1 - load) / chance, cv2)
 
 
-def all_busy(servers: Real, load: Real, feedback: Real, peakedness: Real) -> Real:
+def all_busy(servers: Real, load: Real, feedback: Real, peakedness: Real, company: Real) -> Real:
     """The chance that an arrival finds every server taken: Erlang's C, for servers that slow down.
 
     `load` is the utilisation with all of them busy. Each one in use lengthens every service by
-    `feedback` ÷ the arrival rate, so the number in use is negative binomial; without feedback it
-    is Poisson, as Erlang has it. Peaked traffic acts like fewer, larger servers (Hayward).
+    `feedback` ÷ the arrival rate, which makes the number in use negative binomial rather than
+    Poisson. `peakedness` widens that distribution, and an arrival sees the `company` of its own
+    burst besides. Smooth traffic acts like more and smaller servers (Hayward).
     """
     load = np.clip(load, 1e-12, 1 - 1e-9)
-    q = np.clip(feedback, 1e-4 * load, load)
-    n = np.maximum(servers / peakedness, 0.3)
-    r = n * (load / q - 1 + 1 / servers) + np.maximum(1 - n / servers, 0) * q
+    feedback = np.clip(feedback, 1e-4 * load, load)
+    smooth, wide = np.minimum(peakedness, 1), np.maximum(peakedness, 1)
+    n, q = servers / smooth, 1 - (1 - feedback) / wide
+    offered = servers * load - (servers - 1) * feedback + np.maximum(company, 0)
+    r = offered / peakedness / q
     log_ways = _log_gamma(n + r) - _log_gamma(r) - _log_gamma(n + 1)
-    full = np.exp(log_ways + n * np.log(q) + r * np.log1p(-q)) / (1 - load)
+    full = np.exp(log_ways + n * np.log(q) + r * np.log1p(-q)) * wide / (1 - load)
     root = np.cbrt(r * q / (1 - q) / n)  # Camp and Paulson's approximation of the distribution
     z = (root * (1 - 1 / (9 * r)) - 1 + 1 / (9 * n)) / np.sqrt(root * root / (9 * r) + 1 / (9 * n))
     return full / (full + normal_tail(z) + 1e-300)
