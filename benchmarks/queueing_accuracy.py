@@ -74,9 +74,11 @@ def grid(count: int, seed: int) -> Iterator[Point]:
         limits = (2, 3, 4) if setup["engine"] == "llama.cpp" else (None, None, None, 16, 64)
         setup["max_num_seqs"] = choose(limits)
         case = prepare(Setup.model_validate(setup), context).case
-        lengths, spreads = choose(LENGTHS), choose(SPREADS)
+        (inputs, outputs), spreads = choose(LENGTHS), choose(SPREADS)
         bursts, prefix = choose((1, 1, 1, 1.5, 2.5)), choose((0, 0, 0, 0.5))
-        workload = Workload(Load.OPEN, 1, 0, *lengths, *spreads, bursts, prefix)
+        workload = Workload(
+            Load.OPEN, 1, 0, inputs, outputs, spreads[0], spreads[1], bursts, prefix
+        )
         load = choose((0.1, 0.3, 0.5, 0.7, 0.85))
         rate = load * capacity(case.replica, case.coefficients, workload)
         yield Point(case.replica, case.coefficients, workload._replace(rate=rate), load)
@@ -96,7 +98,9 @@ def tail_errors(points: Iterable[Point], effort: float = 1) -> Array:
     for seed, point in enumerate(points):
         seen = replayed(point, seed, effort)
         predicted = tails(point.replica, point.c, point.workload, PERCENTILES)
-        errors.append(np.divide(predicted, [seen.tails(each) for each in PERCENTILES]) - 1)
+        errors.append(
+            np.array(predicted) / np.array([seen.tails(each) for each in PERCENTILES]) - 1
+        )
     return np.array(errors)
 
 
@@ -111,7 +115,8 @@ def rate_ratios(points: Iterable[Point], effort: float = 1) -> tuple[Array, Arra
             point._replace(workload=point.workload._replace(rate=load * most), load=load)
             for load in LADDER
         )
-        seen = np.maximum.accumulate([replayed(rung, seed, effort).tails(95) for rung in rungs])
+        seen = np.array([replayed(rung, seed, effort).tails(95) for rung in rungs])
+        seen = np.maximum.accumulate(seen)
         held = [
             np.interp(np.log(target), np.log(tail), LADDER, left=1e-9)
             for target, tail in zip(TARGETS.T, seen.T, strict=True)
@@ -119,7 +124,7 @@ def rate_ratios(points: Iterable[Point], effort: float = 1) -> tuple[Array, Arra
         rate = highest_rate(point.replica, point.c, point.workload, Tails(*TARGETS.T), 95)
         loads.append(rate / most)
         ratios.append(rate / most / np.min(held, axis=0))
-    return np.ravel(loads), np.ravel(ratios)
+    return np.concatenate(loads), np.concatenate(ratios)
 
 
 def print_tails(count: int, seed: int) -> None:
@@ -200,6 +205,8 @@ def print_real_runs(reference: Path) -> None:
     for inputs, measured in real_runs(reference):
         result = infercalc.estimate(**inputs)
         print("{engine}, {input_tokens:.0f} in, {output_tokens:.0f} out, {rate}/s".format(**inputs))
+        if result["ttft_ms"] is None:
+            print(f"  overloaded: predicted to hold {result['requests_s']:.2f}/s")
         for name, value in measured.items():
             if (predicted := result[name]) is None:
                 print(f"  {name:16} overloaded / {value:,.0f}")

@@ -11,6 +11,7 @@ import math
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +49,8 @@ class Replayed(NamedTuple):
 
     def steady(self) -> "Replayed":
         """Without the first requests, which found the replica empty, and the last, which had it
-        to themselves. Those are the arrivals within a typical latency of either end: a tenth at
-        least at the start, and never more than a third at each end.
+        to themselves: three median latencies (a tenth of the requests at least), and one. Neither
+        end loses more than a third.
         """
         count, arrival = len(self.arrival_s), self.arrival_s
         typical = np.median(self.latency)
@@ -70,8 +71,6 @@ def draw_requests(workload: Workload, count: int, seed: int = 0) -> Requests:
     Lengths are one from each of `count` equally likely strata, shuffled, and the gaps are scaled
     to the exact rate, so that a short run has the load that was asked for.
     """
-    from statistics import NormalDist
-
     _check_count(count)
     random = np.random.default_rng(seed)
     normal = np.array([NormalDist().inv_cdf((i + 0.5) / count) for i in range(count)])
@@ -93,7 +92,7 @@ def replay(
     replica: Replica,
     c: Coefficients,
     requests: Requests,
-    prefix_share: float = 0.0,
+    prefix_share: Real = 0.0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Replayed:
     """Serve `requests` on one replica. `progress` is told the requests done, and their total.
@@ -112,9 +111,9 @@ def replay(
         )
     ready = arrival + c.request_s + inputs * c.prompt_token_s
     pool = max(float(usable_pool(replica, inputs.mean() + outputs.mean())), 1) * replica.shape.dp
-    shares = sequence_bytes(replica.footprint, inputs + c.reserve * outputs) / pool
-    most = replica.scheduler.max_sequences
-    lanes = int(max(min(replica.scheduler.lanes, most, 1 / max(shares.mean(), 1e-12)), 1))
+    shares = np.asarray(sequence_bytes(replica.footprint, inputs + c.reserve * outputs) / pool)
+    most = float(replica.scheduler.max_sequences)
+    lanes = int(max(min(float(replica.scheduler.lanes), most, 1 / max(shares.mean(), 1e-12)), 1))
     slots = int(min(most // lanes, count))
     engine = _Engine(replica, c, slots, inputs, outputs, new)
     first, last, done = np.empty(count), np.empty(count), 0

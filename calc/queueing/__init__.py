@@ -42,13 +42,13 @@ def open_loop(replica: Replica, c: Coefficients, workload: Workload) -> Service:
 
     def means(one: Lane, rate: Array) -> Service:
         times, stable = _times_at(one, rate)
-        served, pace = np.minimum(rate, one.capacity * one.lanes), times.now.pace
+        pace, most = times.now.pace, one.lanes * one.paces.batch[-1]
         return Service(
             ttft=np.where(stable, times.mean_ttft(), np.inf),
-            tpot=times.mean_tpot(),
-            throughput=served * (one.gaps + 1),
-            running=np.minimum(served * pace.cycle, one.lanes * one.paces.batch[-1]),
-            decode_step=pace.plain,
+            tpot=np.where(stable, times.mean_tpot(), one.saturated.tpot),
+            throughput=np.minimum(rate, one.capacity * one.lanes) * (one.gaps + 1),
+            running=np.where(stable, np.minimum(rate * pace.cycle, most), one.saturated.running),
+            decode_step=np.where(stable, pace.plain, one.saturated.decode_step),
         )
 
     return Service(*_by_rows(means, replica, c, workload))
@@ -61,9 +61,12 @@ def tails(
 
     def figures(one: Lane, rate: Array, *wanted: Array) -> Array:
         times, stable = _times_at(one, rate)
-        shares = 1 - np.array(wanted) / 100
-        found = [metric(times).exceeded_by(shares) for metric in _METRICS]
-        return np.where(stable, np.stack(found, axis=1), np.inf).reshape(-1, len(rate))
+        shares = 1 - np.reshape(wanted, (len(wanted), len(rate))) / 100
+        ttft, tpot, latency = (metric(times).exceeded_by(shares) for metric in _METRICS)
+        found = ttft, tpot, np.maximum(latency, ttft)
+        return np.where(stable, np.stack(found, axis=1), np.inf).reshape(
+            len(found) * len(wanted), len(rate)
+        )
 
     found = _by_rows(figures, replica, c, workload, *percentiles)
     return [Tails(*found[at : at + len(_METRICS)]) for at in range(0, len(found), len(_METRICS))]
@@ -90,6 +93,7 @@ def highest_rate(
             reached = np.where(meets, trial, reached)
         return [CAUTION * most * reached**2 * one.lanes]
 
+    targets = targets._replace(ttft=np.minimum(targets.ttft, targets.latency))
     return _by_rows(search, replica, c, workload, percentile, *targets)[0]
 
 

@@ -12,11 +12,11 @@ from calc.coefficients import Coefficients
 from calc.queueing.lengths import LONG, length_biased, lengths_at
 from calc.queueing.pace import Pace, paces, prompt_position
 from calc.replica import Replica
-from calc.serving import admitted, uncached_tokens
+from calc.serving import Service, admitted, closed_loop, uncached_tokens
 from calc.shard import sequence_bytes
 from calc.step import step
 from calc.work import Batch
-from calc.workload import Workload
+from calc.workload import Load, Workload
 
 
 class Lane(NamedTuple):
@@ -26,6 +26,7 @@ class Lane(NamedTuple):
     slots: Array  # requests admitted at most
     size_cv2: Real  # of the room that they take, as far as room is what limits them
     paces: Pace  # from one request to `slots`, down the first axis
+    saturated: Service  # of the whole replica
     capacity: Array
     sure_capacity: Array  # without counting on requests that move in lockstep
     slowest_rate: Array  # past which a full lane bunches its prompts, and tokens come no slower
@@ -44,7 +45,10 @@ class Lane(NamedTuple):
 def lane(replica: Replica, c: Coefficients, workload: Workload, rows: int) -> Lane:
     lanes, slots, size_cv2 = _slots(replica, c, workload)
     slots, chunk = slots + np.zeros(rows), replica.scheduler.chunk_tokens
-    table, sure_capacity = paces(replica, c, workload, lanes, slots)
+    limits = replica.scheduler._replace(max_sequences=slots * lanes, lanes=lanes)
+    endless = workload._replace(load=Load.SATURATED)
+    saturated = closed_loop(replica._replace(scheduler=limits), c, endless)
+    table, sure_capacity = paces(replica, c, workload, lanes, slots, saturated)
     inputs = lengths_at(LONG.edges, workload.input_tokens + np.zeros(rows), workload.input_cv)
     new = uncached_tokens(workload._replace(input_tokens=inputs))
     chunks, per_chunk = np.maximum(new / chunk, 1), chunk / uncached_tokens(workload)
@@ -55,6 +59,7 @@ def lane(replica: Replica, c: Coefficients, workload: Workload, rows: int) -> La
         slots=slots,
         size_cv2=size_cv2,
         paces=table,
+        saturated=saturated,
         capacity=slots / table.cycle[-1],
         sure_capacity=sure_capacity,
         slowest_rate=_slowest_rate(table, slots),

@@ -48,9 +48,10 @@ class Mixture:
 
     def __init__(self, parts: Sequence[Part]) -> None:
         columns = zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
-        weight, floor, mean, variance, ceiling = (
-            np.concatenate(x, dtype=np.float32) for x in columns
-        )
+        with np.errstate(over="ignore"):  # an infinite variance is cut to the widest
+            weight, floor, mean, variance, ceiling = (
+                np.concatenate(x, dtype=np.float32) for x in columns
+            )
         self.weight, self.floor, self.ceiling = weight, floor, ceiling - floor
         self.excess = np.maximum(mean - floor, 1e-4 * mean)
         spread = np.clip(variance / self.excess / self.excess, 1e-6, _WIDEST) / 9
@@ -61,7 +62,7 @@ class Mixture:
         over = np.minimum(seconds, 1e15).astype(np.float32)[..., None, :] - self.floor
         z = (np.cbrt(over / self.excess) - self.centre) / self.deviation
         shares = np.maximum(normal_tail(np.minimum(z, 9)), over < 0)
-        return (self.weight * shares * (over < self.ceiling)).sum(axis=-2)
+        return np.asarray((self.weight * shares * (over < self.ceiling)).sum(axis=-2))
 
     def exceeded_by(self, share: Array) -> Array:
         """The time that `share` of the requests exceed. Each row of `share` is one question."""

@@ -14,10 +14,10 @@ from calc.queueing.lengths import length_biased
 from calc.queueing.waits import companions
 from calc.replica import Replica
 from calc.roofline import mean_context
-from calc.serving import closed_loop, uncached_tokens
+from calc.serving import Service, uncached_tokens
 from calc.step import step, token_seconds
 from calc.work import Batch
-from calc.workload import Load, Workload
+from calc.workload import Workload
 
 _NODES = np.linspace(0, 1, 11)[:, None]  # of the logarithm of the company, from 1 to the most
 _HAS_ROOM = _NODES < 1  # a full lane takes prompts as requests end, not as they arrive
@@ -45,7 +45,12 @@ def prompt_position(workload: Workload) -> Real:
 
 
 def paces(
-    replica: Replica, c: Coefficients, workload: Workload, lanes: Real, slots: Array
+    replica: Replica,
+    c: Coefficients,
+    workload: Workload,
+    lanes: Real,
+    slots: Array,
+    saturated: Service,
 ) -> tuple[Pace, Array]:
     """The table, and the requests a second that the full lane is sure to serve.
 
@@ -54,13 +59,10 @@ def paces(
     """
     mixes, chunk = replica.scheduler.mixes_prefill, replica.scheduler.chunk_tokens
     outputs, new = workload.output_tokens, uncached_tokens(workload)
-    limits = replica.scheduler._replace(max_sequences=slots * lanes, lanes=lanes)
-    endless = workload._replace(load=Load.SATURATED)
-    saturated = closed_loop(replica._replace(scheduler=limits), c, endless)
     company = slots**_NODES
     batch = np.minimum(company, np.where(mixes, saturated.running / lanes, np.inf))
     context = mean_context(workload.input_tokens, length_biased(outputs, workload.output_cv))
-    plain = token_seconds(replica, c, batch, context)
+    plain = np.asarray(token_seconds(replica, c, batch, context))
 
     def added(prompts: Real) -> Array:
         chunks = np.maximum(prompts * new / chunk, 1)
@@ -78,7 +80,7 @@ def paces(
 
     decoding = (outputs - 1 + mixes * steps) * plain
     busy = company * prompt + np.maximum(decoding, company * mixes * plain * new / chunk)
-    cycle = sharp_knee(busy, company * lanes * outputs * c.stream_s)
+    cycle = np.asarray(sharp_knee(busy, company * lanes * outputs * c.stream_s))
     decode = plain + (cycle - busy) / outputs * batch / company
     slope = np.gradient(decode, axis=0) / np.maximum(np.gradient(company, axis=0), 1e-9)
 
