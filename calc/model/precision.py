@@ -95,6 +95,15 @@ _GGUF_FILES = {
     "q8_0": ("q8_0", 8.5),
 }
 
+K_BLOCK = 256
+_GGUF_FALLBACKS = {
+    **dict.fromkeys(("q2_k", "q3_k", "iq4_xs"), "iq4_nl"),
+    "q4_k": "q5_0",
+    "q5_k": "q5_1",
+    "q6_k": "q8_0",
+}
+"""What llama-quantize writes where a row is no whole number of `K_BLOCK` values."""
+
 _KV_FORMATS = {
     **WIDE,
     **_by_name(Format("fp8", 8, "fp8"), Format("int8", 8, "fp16"), QUANTISED["nvfp4"]),
@@ -183,6 +192,9 @@ def _gguf_precision(name: str, architecture: Architecture) -> Precision:
     tensor_type, layer_bits = _GGUF_FILES[name]
     table_bits = GGUF_BITS[tensor_type]
     head_bits = max(table_bits, GGUF_BITS["q6_k"])
+    if architecture.hidden % K_BLOCK:
+        table_bits = GGUF_BITS[_GGUF_FALLBACKS.get(tensor_type, tensor_type)]
+        layer_bits, head_bits = max(layer_bits, table_bits), GGUF_BITS["q8_0"]
     bits = {
         **dict.fromkeys(LAYER_MATRICES, layer_bits),
         Role.EMBEDDING: table_bits,

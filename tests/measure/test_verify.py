@@ -2,11 +2,13 @@
 
 import json
 import sys
+from dataclasses import fields
 
 import pytest
-from transformers import AutoConfig
+from transformers import CONFIG_MAPPING, AutoConfig
 
 from calc.model import sizes
+from calc.model.config.families import from_transformers
 from calc.model.load import load_config, load_model
 from calc.model.precision import WIDE
 from intake.errors import InputError
@@ -48,7 +50,7 @@ def test_families(model_type):
 
 
 @pytest.mark.parametrize(
-    ("model_type", "fields"),
+    ("model_type", "stated"),
     [
         (
             "opt",
@@ -59,16 +61,25 @@ def test_families(model_type):
         ("llama", {"attention_bias": True, "mlp_bias": True, "head_dim": 48}),
         ("granitemoehybrid", {"num_local_experts": 0, "layer_types": ["mamba", "attention"] * 2}),
         ("nemotron_h", {"hybrid_override_pattern": "M*E-", "moe_latent_size": 256}),
+        ("gpt_bigcode", {"n_head": 8, "n_embd": 1024, "n_layer": 4, "multi_query": False}),
         ("glm_moe_dsa", {"index_topk_freq": 4}),
     ],
 )
-def test_fields_that_defaults_leave_off(model_type, fields):
-    compare({"model_type": model_type, "hidden_size": 1024, "num_hidden_layers": 4, **fields}, 0)
+def test_fields_that_defaults_leave_off(model_type, stated):
+    compare({"model_type": model_type, "hidden_size": 1024, "num_hidden_layers": 4, **stated}, 0)
 
 
 def test_a_vision_tower_is_counted_apart():
     ours, theirs = compare(load_config("base=gemma-3-4b-it,layers=6"), tolerance=0)
     assert sizes.params_total(ours) == theirs.params_total > theirs.params_text
+
+
+def test_the_shipped_defaults_are_those_of_the_config_classes():
+    for model_type, defaults in from_transformers()["defaults"].items():
+        if model_type in CONFIG_MAPPING:
+            own = {field.name: field.default for field in fields(CONFIG_MAPPING[model_type])}
+            shared = {key: own[key] for key in defaults if key in own}
+            assert json.loads(json.dumps(shared)).items() <= defaults.items(), model_type
 
 
 def test_remote_code_is_never_run():

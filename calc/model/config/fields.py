@@ -72,8 +72,8 @@ class Fields:
         key, value = self._for_layer(name)
         if value is None:
             return default
-        if not isinstance(value, int | float) or not 0 < value <= 1000:
-            raise invalid(key, value, "a number above 0 and up to 1,000")
+        if not isinstance(value, int | float) or not 0 < value <= 10**6:
+            raise invalid(key, value, "a number above 0 and up to a million")
         return float(value)
 
     def flag(self, name: str, default: bool = False) -> bool:

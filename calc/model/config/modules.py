@@ -94,9 +94,12 @@ class ModuleList:
     def _add_name(self, pattern: str) -> None:
         found = _IN_LAYER.search(pattern.rstrip("*"))
         name = (pattern[found.end() :] if found else pattern).strip("*.").removesuffix(".weight")
-        if re.search(r"[*?\[]", name):
+        inner_wildcard = re.search(r"[*?\[]", name)
+        if inner_wildcard or (name and re.search(r"\w\*$|^\*\w", pattern)):
             self._add_expression(fnmatch.translate(pattern.rstrip("*") + "*"), risky=False)
-        elif found:
+        if inner_wildcard:
+            return
+        if found:
             self._names[None if found[1] == "*" else int(found[1])].add(name)
         elif name:
             self._names[None].add("lm_head" if "lm_head" in name else name)

@@ -12,6 +12,7 @@ _OTHER_NAMES = {
     "num_attention_heads": "n_head n_heads num_heads attention_heads num_query_heads",
     "num_key_value_heads": "num_kv_heads n_head_kv n_kv_heads kv_n_heads multi_query_group_num "
     "num_attention_groups num_query_groups",
+    "swa_num_attention_heads": "num_sliding_attention_heads",
     "head_dim": "attention_head_dim kv_channels",
     "attention_bias": "use_bias bias enable_bias include_bias",
     "qkv_bias": "use_qkv_bias add_qkv_bias attention_qkv_bias",
@@ -41,6 +42,7 @@ _OTHER_NAMES = {
     "num_experts_per_tok": "num_experts_per_token experts_per_token top_k_experts moe_topk "
     "moe_top_k moe_k",
     "moe_intermediate_size": "expert_ffn_hidden_size expert_intermediate_size moe_ffn_hidden_size",
+    "moe_latent_size": "moe_hidden_size",
     "num_shared_experts": "n_shared_experts moe_num_shared_experts num_shared_expert",
     "shared_expert_intermediate_size": "moe_shared_expert_intermediate_size "
     "shared_intermediate_size shared_experts_intermediate_size share_expert_dim share_expert_dims",

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from calc.model.architecture import Architecture, LayerGroup
+from calc.model.architecture import LayerGroup
 from calc.model.config.fields import Fields, as_section, invalid
 from calc.model.config.modules import ModuleList
 from calc.model.config.schemes import METHODS, group_format, modelopt_format
@@ -28,6 +28,7 @@ _SKIP_LISTS = (
     "exclude_modules",
     "llm_int8_skip_modules",
 )
+_PER_MODULE = ("extra_config", "layer_quant_config", "modules_in_block_to_quantize")
 
 
 @dataclass(frozen=True)
@@ -37,41 +38,71 @@ class _Rule:
 
 
 def read_precision(
-    wrapper: Fields, text: Fields, architecture: Architecture, layers: Sequence[LayerGroup]
+    wrapper: Fields, text: Fields, hidden: int, layers: Sequence[LayerGroup]
 ) -> tuple[Precision, str | None]:
     """The weights' precision, and the cache's format where the checkpoint declares one.
 
     Engines serve a 32-bit checkpoint at 16 bits unless told otherwise, and so does this.
     """
     stated = dtype_name(text.text("torch_dtype") or wrapper.text("torch_dtype"))
-    activations = "fp16" if stated == "fp16" else "bf16"
+    wide = WIDE["fp16" if stated == "fp16" else "bf16"]
     scheme = _scheme(wrapper, text)
-    rules = _rules(scheme) if scheme.config else []
-    if scheme.config and not rules and not _kv_dtype(scheme):
-        text.warn(
-            f"quantization_config ({_method(scheme)[:40] or 'no quant_method'}) is not understood; "
-            "weights are counted at 16 bits. Set weight_dtype."
-        )
-    if not rules:
-        return Precision(activations, activations), _kv_dtype(scheme)
-    skip = ModuleList(name for key in _SKIP_LISTS for name in _names(scheme, key))
-    lists = [skip, *(rule.targets for rule in rules if rule.targets)]
-    if unread := [pattern for each in lists for pattern in each.skipped]:
-        text.warn(f"quantization_config has patterns that were not applied: {unread[0][:60]!r}.")
-    shares = _layer_shares(architecture.hidden, layers, rules, skip, WIDE[activations], lists)
-    if (
-        text.text("expert_dtype") or scheme.text("expert_dtype")
-    ) == "fp4" and Role.EXPERTS in shares:
+    precision = _quantised(scheme, text, hidden, layers, wide)
+    cache_only = _kv_dtype(scheme) and not _method(scheme).replace("compressed-tensors", "")
+    fallback = "weights are counted at 16 bits. Set weight_dtype."
+    if not precision and scheme.config and not cache_only:
+        method = _method(scheme)[:40] or "no quant_method"
+        text.warn(f"quantization_config ({method}) is not understood; {fallback}")
+    elif not precision and stated not in (*WIDE, "", "auto"):
+        text.warn(f"dtype is {stated[:40]}, but no quantisation is declared; {fallback}")
+    return precision or Precision(wide.name, wide.name), _kv_dtype(scheme)
+
+
+def _quantised(
+    scheme: Fields, text: Fields, hidden: int, layers: Sequence[LayerGroup], wide: Format
+) -> Precision | None:
+    """None where the scheme narrows nothing, or nothing that is understood."""
+    if not (rules := _rules(scheme)):
+        return None
+    skip = ModuleList(_skipped_names(scheme))
+    if unapplied := _unapplied(scheme, rules, skip):
+        text.warn(f"Part of quantization_config is not applied: {unapplied[0][:60]!r}.")
+    shares = _layer_shares(hidden, layers, rules, skip, wide)
+    expert_dtype = text.text("expert_dtype") or scheme.text("expert_dtype")
+    if expert_dtype == "fp4" and Role.EXPERTS in shares:
         shares[Role.EXPERTS] = Counter({QUANTISED["mxfp4"]: shares[Role.EXPERTS].total()})
+    narrow = sum(shares.values(), Counter[Format]())
+    del narrow[wide]
+    if not narrow:
+        return None
     formats = {role: blend(counts) for role, counts in shares.items()}
     formats |= _table_formats(scheme, rules, skip)
-    narrow = sum(shares.values(), Counter[Format]())
-    del narrow[WIDE[activations]]
-    ordered = tuple(
-        (role, at_activation_width(formats[role], activations)) for role in Role if role in formats
-    )
-    name = blend(narrow).name if narrow else activations
-    return Precision(name, activations, ordered), _kv_dtype(scheme)
+    ordered = [
+        (role, at_activation_width(formats[role], wide.name)) for role in Role if role in formats
+    ]
+    return Precision(blend(narrow).name, wide.name, tuple(ordered))
+
+
+def _skipped_names(scheme: Fields) -> list[str]:
+    """GPTQModel lists what it skips in `dynamic`, as expressions after `-:`."""
+    listed = [name for key in _SKIP_LISTS for name in _names(scheme, key)]
+    return listed + [f"re:{key[2:]}" for key in _dynamic(scheme) if key.startswith("-:")]
+
+
+def _dynamic(scheme: Fields) -> list[str]:
+    rules = scheme.get("dynamic")
+    return list(map(str, rules)) if isinstance(rules, dict) else []
+
+
+def _module_lists(rules: Sequence[_Rule], skip: ModuleList) -> list[ModuleList]:
+    return [skip, *(rule.targets for rule in rules if rule.targets)]
+
+
+def _unapplied(scheme: Fields, rules: Sequence[_Rule], skip: ModuleList) -> list[str]:
+    """Patterns that could not be matched, and settings for single modules."""
+    patterns = [pattern for each in _module_lists(rules, skip) for pattern in each.skipped]
+    own_widths = [key for key in _dynamic(scheme) if not key.startswith("-:")]
+    return patterns + own_widths + [key for key in _PER_MODULE if scheme.get(key)]
 
 
 def _scheme(wrapper: Fields, text: Fields) -> Fields:
@@ -130,10 +161,9 @@ def _layer_shares(
     rules: Sequence[_Rule],
     skip: ModuleList,
     wide: Format,
-    lists: Sequence[ModuleList],
 ) -> dict[Role, Counter[Format]]:
     """For each role, the parameters held in each format."""
-    if any(each.names_layers for each in lists):
+    if any(each.names_layers for each in _module_lists(rules, skip)):
         visits = [(index, layer, 1) for index, layer in enumerate(layers)]
     else:
         visits = [(0, layer, count) for layer, count in Counter(layers).items()]

@@ -49,6 +49,8 @@ def open_config(config: Mapping[str, Any]) -> tuple[Fields, Fields]:
     wrapper = _fields(config)
     model_type = wrapper.text("model_type")
     refuse_non_decoders(config, model_type)
+    if refusal := wrapper.family.defaults.get("refusal"):
+        raise InputError(f"model: {refusal}")
     if thinker := wrapper.section("thinker_config"):
         wrapper = _fields({**config, **thinker})
         wrapper.warn("The talker and the vocoder are not counted.")
@@ -59,12 +61,18 @@ def open_config(config: Mapping[str, Any]) -> tuple[Fields, Fields]:
     inner = dict(as_section(key, wrapper.config[key]))
     usual = wrapper.family.defaults.get("text_type") or from_transformers()["wraps"].get(model_type)
     inner["model_type"] = inner.get("model_type") or usual or model_type
-    outer_tie = wrapper.config.get("tie_word_embeddings")
-    if outer_tie is not None:
-        inner["tie_word_embeddings"] = inner.get("tie_word_embeddings") or outer_tie
-    text = _fields(inner)
+    text = _fields(inner | _tie(wrapper.config, inner))
     refuse_non_decoders(inner, text.text("model_type"))
     return wrapper, text
+
+
+def _tie(outer: Mapping[str, Any], inner: Mapping[str, Any]) -> dict[str, Any]:
+    """Since transformers 5 the wrapper's word decides. Before, either could tie the tables."""
+    key = "tie_word_embeddings"
+    if outer.get(key) is None:
+        return {}
+    older = str(outer.get("transformers_version", "4.")).startswith("4.")
+    return {key: outer[key] or (older and bool(inner.get(key)))}
 
 
 def _need_own_sizes(fields: Fields) -> None:
@@ -83,7 +91,7 @@ def read_config(config: Mapping[str, Any], name: str, *, translated: bool = Fals
     architecture = assemble(text, layers, read_towers(wrapper, text.need("hidden_size")))
     if architecture.params() > MAX_PARAMS:
         raise InputError(f"model: these sizes give over {MAX_PARAMS:.0e} parameters, the limit.")
-    precision, kv_dtype = read_precision(wrapper, text, architecture, layers)
+    precision, kv_dtype = read_precision(wrapper, text, architecture.hidden, layers)
     max_context = _max_context(text)
     text.read.update(("quantization_config", *_DECODER_KEYS, *(config if translated else ())))
     warn_of_doubts(text, known=text.text("model_type") in records())

@@ -23,6 +23,8 @@ def _encoder(tower: Fields) -> int:
     """A stack of transformer layers, with the table of patches in front of it."""
     width = tower.need("hidden_size")
     inner = tower.size("intermediate_size") or int(width * tower.ratio("mlp_ratio", 4))
+    if tower.flag("inner_is_output"):
+        inner = tower.need("out_hidden_size")
     gated = tower.flag("gated_mlp", "silu" in str(tower.get("hidden_act")))
     matrices = 4 * width * width + (2 + gated) * width * inner
     biases = (5 * width + (1 + gated) * inner) * tower.flag("linear_bias", True)
@@ -83,6 +85,12 @@ def _kimi(tower: Fields, hidden: int) -> int:
     return table + 5 * width + _linear(merged, merged) + _linear(merged, hidden)
 
 
+def _glm4v(tower: Fields, hidden: int) -> int:
+    """A convolution that merges patches, then a gated projector."""
+    projector = hidden * (hidden + 3 * tower.need("intermediate_size"))
+    return _positions(tower) + _linear(_merged(tower), hidden) + projector
+
+
 def _mllama(tower: Fields, hidden: int) -> int:
     """More layers over all tiles, and positions for every arrangement of tiles."""
     width = tower.need("hidden_size")
@@ -99,6 +107,7 @@ _AROUND: dict[str, Callable[[Fields, int], int]] = {
     "pixtral": _pixtral,
     "llama4": _llama4,
     "qwen": _qwen,
+    "glm4v": _glm4v,
     "kimi": _kimi,
     "mllama": _mllama,
     "plain": _plain,

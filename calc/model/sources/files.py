@@ -21,13 +21,15 @@ def read_object(source: Path | bytes) -> dict[str, Any]:
 def declares_quantisation(config: dict[str, Any]) -> bool:
     inner = config.get("text_config")
     nested = isinstance(inner, dict) and inner.get("quantization_config")
-    return bool(config.get("quantization_config") or nested)
+    scheme = config.get("quantization_config") or nested
+    return bool(scheme) and scheme != {"quant_method": "modelopt"}
 
 
 def with_quantisation(config: dict[str, Any], path: Path) -> dict[str, Any]:
-    """The config with a scheme that a file beside it declares. Early GPTQ names no method."""
+    """The config with a scheme that a file beside it declares. Early ones name no method."""
     scheme = read_object(path)
-    return {**config, "quantization_config": {"quant_method": "gptq", **scheme}}
+    method = {"quant_method": "gptq"} if "bits" in scheme or "w_bit" in scheme else {}
+    return {**config, "quantization_config": {**method, **scheme}}
 
 
 def read_local_config(path: Path) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from intake.errors import InputError
 _FAMILIES = {
     "command-r": "cohere",
     "deepseek2": "deepseek_v3",
-    "deepseek32": "deepseek_v32",
     "gemma3": "gemma3_text",
     "gemma3n": "gemma3n_text",
     "gemma4": "gemma4_text",
@@ -103,9 +102,9 @@ def as_config(header: Header) -> dict[str, Any]:
 
 def _quirks(config: dict[str, Any]) -> dict[str, Any]:
     """Where a family's defaults would otherwise overrule what the file states."""
-    return {
+    by_family: dict[str, dict[str, Any]] = {
         "falcon": {"new_decoder_architecture": True},
-        "gpt_bigcode": {"multi_query": False},
+        "gpt_bigcode": {"multi_query": config["num_key_value_heads"] == 1},
         "chatglm": {"multi_query_attention": True, "qkv_bias": True},
         "lfm2": {"block_auto_adjust_ff_dim": False},
         "olmo2": {"sliding_window_pattern": 4},
@@ -119,7 +118,8 @@ def _quirks(config: dict[str, Any]) -> dict[str, Any]:
             "shared_expert_intermediate_size": config["shared_expert_intermediate_size"]
             or (None if config["num_experts"] else config["intermediate_size"])
         },
-    }.get(config["model_type"], {})
+    }
+    return by_family.get(config["model_type"], {})
 
 
 def _latent(keys: Fields) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from calc.model.model import Model
 from calc.model.parts import Role
-from calc.model.precision import Format
+from calc.model.sizes import weight_bytes
 
 _ROLES = {
     Role.VISION: r"vision|visual|audio|projector|^mlp1\.|^(v|a|mm)\.",
@@ -69,11 +69,17 @@ def bytes_by_role(model: Model, tensors: Iterable[Tensor]) -> Counter[Role]:
     return found
 
 
-def with_stored_bytes(model: Model, stored: Mapping[Role, int]) -> Model:
-    """Each role's width becomes its bytes over its parameters, so the sum is exact."""
-    formats: list[tuple[Role, Format]] = []
-    for role in Role:
-        if params := model.architecture.params(role):
-            bits = 8 * stored.get(role, 0) / params
-            formats.append((role, replace(model.precision.format(role), bits=bits)))
-    return replace(model, precision=replace(model.precision, formats=tuple(formats)))
+def with_stored_bytes(model: Model, stored: Counter[Role]) -> Model:
+    """Each role's width becomes its bytes over its parameters, so the sum is exact.
+
+    Where unusual names leave a large role without bytes, all roles are scaled alike instead.
+    """
+    architecture, precision = model.architecture, model.precision
+    params = {role: architecture.params(role) for role in Role if architecture.params(role)}
+    bits = {role: 8 * stored[role] / count for role, count in params.items()}
+    large = [role for role, count in params.items() if 100 * count > architecture.params()]
+    if any(bits[role] < 1 for role in large if role is not Role.VISION):
+        scale = stored.total() / weight_bytes(architecture, precision)
+        bits = {role: scale * precision.format(role).bits for role in params}
+    formats = tuple((role, replace(precision.format(role), bits=bits[role])) for role in params)
+    return replace(model, precision=replace(precision, formats=formats))

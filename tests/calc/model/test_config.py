@@ -82,6 +82,13 @@ def test_an_unknown_family_is_read_from_its_fields(reference, name, kv):
     assert guessed.warnings
 
 
+@pytest.mark.parametrize(("version", "tied"), [("4.45.0", True), ("5.1.0", False)])
+def test_a_wrapper_and_its_decoder_that_disagree_on_the_tie(tiny, version, tied):
+    wrapper = {"model_type": "llava", "tie_word_embeddings": False, "transformers_version": version}
+    model = load_model({**wrapper, "text_config": {**tiny, "tie_word_embeddings": True}})
+    assert model.architecture.tied is tied
+
+
 def test_yarn_stretches_the_context(tiny):
     scaling = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}
     config = {**tiny, "max_position_embeddings": 32768, "rope_scaling": scaling}

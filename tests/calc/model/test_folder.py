@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from calc.model import sizes
 from calc.model.load import load_model
+from calc.model.parts import Role
 from intake.errors import InputError
 
 
@@ -50,6 +51,13 @@ def test_packed_weights_and_their_scales_are_summed(folder, tiny_shapes, write_s
     stored = write_safetensors(folder / "model.safetensors", tensors)
     model = load_model(folder)
     assert (size(model), model.precision.name, model.warnings) == (stored, "int4", ())
+
+
+def test_unusual_names_still_give_exact_bytes(folder, tiny_shapes, write_safetensors):
+    renamed = {f"w{number}": shape for number, shape in enumerate(tiny_shapes.values())}
+    stored = write_safetensors(folder / "model.safetensors", typed(renamed))
+    model = load_model(folder)
+    assert (size(model), model.precision.format(Role.HEAD).bits) == (stored, 16)
 
 
 def test_nvidias_file_beside_the_config(folder):

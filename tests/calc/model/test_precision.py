@@ -57,6 +57,7 @@ def test_schemes(tiny, scheme, name, bits, compute):
         (r"re:model\.layers\.1\..*", ONE_LAYER),
         (r"re:model\.layers\.[1-5]\.self_attn.*", ATTENTION / 2),
         ("model.layers.0.mlp.down_proj", 512 * 256),
+        ("model.layers.0.self_attn.q_*", 256 * 256),
         ("mlp.gate", 0),
         ("re:.*mlp.gate$", 0),
         ("model.layers.10", 0),
@@ -78,6 +79,18 @@ def test_only_named_targets_are_narrowed(tiny):
 def test_patterns_that_cannot_be_matched_are_named(tiny, pattern):
     model = load_model({**tiny, "quantization_config": tensors(8, "float", ignore=[pattern])})
     assert "not applied" in model.warnings[0]
+
+
+def test_gptq_skips_what_its_dynamic_rules_exclude(tiny):
+    scheme = {"quant_method": "gptq", "bits": 8, "group_size": -1, "dynamic": {"-:.*attn.*": {}}}
+    model = load_model({**tiny, "quantization_config": scheme})
+    assert size(model) == pytest.approx(MATRICES + ATTENTION + 2 * REST, rel=1e-3)
+
+
+def test_a_scheme_for_the_cache_alone(tiny):
+    scheme = {"quantization": {"quant_algo": None, "kv_cache_quant_algo": "FP8"}}
+    model = load_model({**tiny, "quantization_config": scheme})
+    assert (model.precision.name, model.kv_dtype, model.warnings) == ("bf16", "fp8", ())
 
 
 def test_an_unknown_scheme_is_named(tiny):
@@ -105,6 +118,11 @@ def test_gguf_types_give_llama_cpps_published_bits_a_weight(name, bits):
     assert 8 * size(load_model("Meta-Llama-3-8B"), name) / 8_030_261_248 == pytest.approx(
         bits, rel=0.005
     )
+
+
+def test_rows_too_short_for_k_quants_fall_back_to_wider_types():
+    bits = 8 * size(load_model("SmolLM2-135M"), "q4_k_m") / 134_515_008
+    assert bits == pytest.approx(6.17, rel=0.01)
 
 
 def test_naming_the_checkpoints_format_keeps_its_wide_modules():

@@ -93,7 +93,7 @@ def _step(fields: Fields) -> Restated:
     """Expert layers are listed in a string. Step-3's queries pass through a narrow matrix."""
     other = Fields(fields.section("attention_other_setting"))
     restated: Restated = {
-        f"swa_{name}": other.size(name)
+        f"swa_{name}": other.size(name, fields.size(f"swa_{name}"))
         for name in ("num_attention_heads", "num_key_value_heads", "head_dim")
     }
     if listed := fields.get("moe_layers_enum"):

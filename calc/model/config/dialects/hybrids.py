@@ -18,9 +18,10 @@ def _kimi_linear(fields: Fields) -> Restated:
 
 
 def _bailing_hybrid(fields: Fields) -> Restated:
+    heads = fields.need("num_attention_heads")
     return {
         "linear_key_head_dim": fields.size("linear_key_head_dim") or fields.need("head_dim"),
-        "linear_num_key_heads": fields.need("num_attention_heads"),
+        "linear_num_key_heads": fields.size("linear_num_key_heads") or heads,
     }
 
 
