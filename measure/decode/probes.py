@@ -43,7 +43,7 @@ def bandwidth(device: Device) -> float:
 def flops(device: Device) -> dict[str, float]:
     """FLOP/s of a large square matrix product, by precision.
 
-    A format that the chip lacks is left out: it either fails or, emulated, is slower than fp32.
+    A format that the chip lacks is left out: it either fails or, emulated, is no faster than fp32.
     """
     rates = {}
     for precision in (*DTYPES, "int8", "fp8"):
@@ -54,7 +54,9 @@ def flops(device: Device) -> dict[str, float]:
         except (RuntimeError, TypeError):
             if precision == "fp32":
                 raise
-    floor = rates["fp32"] * (1.2 if device.kind == "cpu" else 0.8)
+    floor = rates["fp32"] * (
+        0.8 if device.kind == "mps" else 1.2
+    )  # Apple runs 16 bits as fast as 32
     return {name: rate for name, rate in rates.items() if name == "fp32" or rate >= floor}
 
 

@@ -6,10 +6,10 @@ It builds a preset with random weights, so it needs no network.
 from measure.decode.device import Device
 from measure.decode.settings import Point
 
-BUDGET_S = 270
+BUDGET_S = 240
 """No point starts later than this. The compiled ones, a minute or so each, come last."""
 
-_LARGE_BYTES = 22 * 2**30
+_LARGE_BYTES = 38 * 2**30
 _GPU_POINTS = [
     *(Point(batch, prompt, 64, graphs=False) for prompt in (128, 1024) for batch in (1, 8, 32)),
     Point(1, 128, 64, graphs=True),

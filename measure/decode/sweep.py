@@ -23,7 +23,7 @@ from measure.decode.point import PointError, Timed, extrapolated, profile_point,
 from measure.decode.settings import Machine, Point, Sweep
 from measure.decode.subject import MemoryNeeded, Subject
 from measure.measurement import Measurement, stamp
-from measure.progress import Failure, Progress
+from measure.progress import Failure, Progress, silent
 
 
 def probe(machine: Machine) -> dict[str, Any]:
@@ -55,6 +55,7 @@ def _run(
     sweep: Sweep, points: list[Point], budget_s: float, needed: MemoryNeeded, progress: Progress
 ) -> list[Measurement | Failure]:
     deadline = time.monotonic() + budget_s
+    progress = progress if ranks.is_first() else silent
     load_model(sweep.model)  # bad input should not wait for the probes
     weights.checkpoint(sweep.model)
     with _opened(sweep) as device:

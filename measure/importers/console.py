@@ -26,7 +26,6 @@ _RETOKENIZED = "total generated tokens (retokenized)"
 _SETTINGS = ("request_rate", "max_concurrency", "burstiness")
 _LABEL = re.compile(rf"(?:^|[^a-z ] ?)({'|'.join(_LABELS)})(?: \([a-z/]+\))?$")
 _TIMING = re.compile(r"\b(mean|median|p\d\d) (ttft|tpot|itl|e2el|e2e latency) \(ms\)$")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LONGEST_LINE = 400
 
 
@@ -36,7 +35,7 @@ def records(text: str) -> list[dict[str, Any]]:
     before: dict[str, Any] = {}
     block: dict[str, Any] | None = None
     for raw in text.split("\n"):
-        line = " ".join(_COLOUR.sub("", raw[-_LONGEST_LINE:]).casefold().split())
+        line = " ".join(raw[-_LONGEST_LINE:].casefold().split())
         if BANNER.search(line):
             found.append(block := before)
             before = {}

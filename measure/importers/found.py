@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from intake.dates import parse_date
 from intake.errors import InputError
 from intake.numbers import decimal_mark, parse_number, with_decimal_point
 from measure.measurement import PERCENTILES
@@ -65,9 +66,14 @@ class Found:
             self.notes.append("mean TTFT left out, as it is the wait in a long queue")
 
     def add_date(self, text: Any) -> None:
-        """From a time that begins with the year: `20250511-230243` or `2025-05-11T23:02`."""
+        """The month, from `20250511-230243` or any time that can be read in only one way."""
         if day := re.match(r"(20\d\d)-?(0[1-9]|1[0-2])-?[0-3]\d", str(text), re.ASCII):
             self.add(date=f"{day[1]}-{day[2]}")
+        elif text:
+            try:
+                self.add(date=f"{parse_date(str(text), 'date'):%Y-%m}")
+            except InputError:
+                self.notes.append("its date could not be read")
 
     def _in_flight(self) -> float:
         """Little's law."""

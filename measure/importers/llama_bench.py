@@ -11,7 +11,7 @@ from measure.importers.found import Found, number
 NOISY_DEVIATION = 0.25
 ALL_LAYERS = 99  # llama-bench's default for the layers on the GPU
 
-MARKDOWN_HEADER = re.compile(r"^ *\| *model *\|[^\n]*\| *t/s *\|", re.MULTILINE | re.IGNORECASE)
+MARKDOWN_HEADER = re.compile(r"^ *\|\s*model\s*\|[^\n]*\|\s*t/s\s*\|", re.MULTILINE | re.IGNORECASE)
 _TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: @ d(\d+))?", re.ASCII)
 _BUILD = re.compile(r"^build: \w+ \((\d+)\)", re.MULTILINE)
 _FILE_TYPE = re.compile(r"\b(i?q\d_\w+|b?f16|f32|mxfp4)\b(?: - (small|medium|large))?")

@@ -24,7 +24,8 @@ Reader = Callable[[], Found]
 
 _HEAD = 20_000
 _JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
-_OWN_HEADING = re.compile(r"(input|output)[ _-]?tokens", re.IGNORECASE)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_OWN_HEADING = re.compile(r"(?<!\w)(?<!\w )(input|output)[ _-]?tokens", re.IGNORECASE)
 
 
 def read_results(source: Source, field: str) -> list[tuple[str, Found]]:
@@ -51,6 +52,7 @@ def _placed(read: Callable[[], Any], where: str) -> Any:
 
 
 def _readers(text: str, field: str) -> Iterator[tuple[str | None, Reader]]:
+    text = _COLOUR.sub("", text)
     head = text[:_HEAD]
     if not head.strip():
         raise InputError(f"{field}: the file is empty.")

@@ -92,6 +92,15 @@ def test_llama_bench_names_its_cards_and_formats(sample):
     assert (run.weight_dtype, run.kv_dtype, run.engine_version) == ("q4_k_m", "q8_0", "b7000")
 
 
+@pytest.mark.parametrize(
+    ("written", "month"),
+    [("20260301-101500", "2026-03"), ("25/12/2026 03:33", "2026-12"), ("soon", None)],
+)
+def test_the_month_is_read_or_its_loss_is_noted(sample, written, month):
+    [run] = read(sample("vllm", date=written))
+    assert (run.date, "date could not be read" in run.note) == (month, month is None)
+
+
 def test_a_run_that_did_not_stream_has_no_ttft(sample):
     [run] = read(sample("genai-perf", time_to_first_token={"unit": "ms", "avg": 150}))
     assert (run.ttft_ms, run.tpot_ms, run.output_tok_s) == (None, None, 293)
