@@ -6,7 +6,9 @@ Usage: python benchmarks/plan_replay.py [QUESTIONS]. See docs/planning.md.
 import math
 import random
 import sys
+from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from calc.prepared import Context
@@ -68,25 +70,26 @@ def is_near_smallest(context: Context, plan: Row, rate: float) -> bool:
     return not too_many and meets(context, plan, most, rate)
 
 
+def judged(context: Context, plan: Row) -> dict[str, bool]:
+    rate = plan["fleet_peak_rate"]
+    return {
+        "Meet their targets": meets(context, plan, plan["replicas"], rate),
+        "Near the smallest fleet with the same headroom": is_near_smallest(
+            context, plan, rate * (1 + plan["headroom"])
+        ),
+        "Near the smallest fleet with no headroom": is_near_smallest(context, plan, rate),
+    }
+
+
 def main(count: int) -> None:
-    context, results = make_context(), []
-    for question in questions(seed=1):
-        if plans := plan_in(context, question)["plans"]:
-            plan, rate = plans[0], question["rate"]
-            met = meets(context, plan, plan["replicas"], rate)
-            near = is_near_smallest(context, plan, rate * (1 + plan["headroom"]))
-            results.append((met, near))
-            if not (met and near):
-                print(f"{plan['replicas']} replicas, {met=}, {near=}: {question}", file=sys.stderr)
-        if len(results) == count:
-            break
-    met_count, near_count = map(sum, zip(*results, strict=True))
-    print(f"Plans that meet their targets in replay: {met_count} of {count}")
-    print(
-        "Fleets within one replica or 10% of the smallest that meets them with the same "
-        f"headroom: {near_count} of {count}"
-    )
+    context, passed = make_context(), Counter[str]()
+    answers = (plan_in(context, question)["plans"] for question in questions(seed=1))
+    for done, plans in enumerate(islice(filter(None, answers), count), 1):
+        passed.update(judged(context, plans[0]))
+        print(f"{done} of {count}", end="\r", file=sys.stderr)
+    for name, number in passed.items():
+        print(f"{name}: {number} of {count}")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 150)

@@ -23,6 +23,12 @@ def question_warnings(search: Search) -> list[str]:
             f"About {share:.1%} of requests are longer than max_model_len "
             f"({demand.max_model_len:,}), and the engine would refuse them."
         )
+    context = search.context.find_model(question.model).max_context
+    if context and demand.max_model_len > context:
+        found.append(
+            f"max_model_len is past the model's context of {context:,} tokens; engines refuse to "
+            "start unless it is extended."
+        )
     if question.has_own_price and len({each.setup.hardware for each in search.options}) > 1:
         found.append("Your own price is applied to every device alike. Name one with hardware.")
     if question.has_own_price and question.provider:

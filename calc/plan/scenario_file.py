@@ -24,8 +24,9 @@ def scenario_text(workloads: Mapping[str, Mapping[str, Any]]) -> str:
 def read_scenario(source: Source) -> Workloads:
     """The workloads of a file. Their inputs are checked when they are planned."""
     data = read_json(source, "scenario", max_bytes=MAX_BYTES)
-    version = data.get("format_version") if isinstance(data, dict) else None
-    if type(version) is int and version > FORMAT_VERSION:
+    stated = str(data.get("format_version"))[:9] if isinstance(data, dict) else ""
+    version = int(stated) if stated.isdecimal() else 0
+    if version > FORMAT_VERSION:
         raise InputError(f"scenario: format version {version} needs a newer infercalc. Upgrade it.")
     if version != FORMAT_VERSION or not isinstance(data.get("workloads"), list):
         raise InputError(

@@ -1,5 +1,6 @@
 """`infercalc plan`: the cheapest fleet for some traffic, or the most traffic for a fleet."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,7 +39,8 @@ def command(
     context = make_context(profile, catalog)
     inputs |= {"trace": trace, "busy_window_s": busy_window_s, "sample_text": sample_text}
     inputs = given(inputs | {"all_plans": all_plans or None, "replay": replay or None})
-    with output.progress("Planning") as progress:
+    is_long = trace or replay or scenario
+    with output.progress("Planning") if is_long else nullcontext() as progress:
         if scenario:
             report = scenario_in(context, scenario, inputs, progress)
         else:

@@ -108,7 +108,7 @@ def _table(plans: Sequence[Row], leading: dict[str, str], is_reverse: bool = Fal
     }
     if any(row["provider"] for row in plans):
         columns["provider"] = "Provider"
-    if "replay_meets_targets" in plans[0]:
+    if any("replay_meets_targets" in row for row in plans):
         columns["replay_meets_targets"] = "Met in replay"
     output.print_table(rows, columns)
 

@@ -112,6 +112,7 @@ def test_there_is_no_total_while_a_workload_has_no_plan(cli):
     assert result.code == 1
     assert [plan["total_usd_per_hour"] for plan in result.json()] == [None]
     assert "support chat" in result.err
+    assert "no total" in cli("plan", "--scenario", STORED, "--devices", 2).out
 
 
 def test_a_scenario_finds_its_trace_beside_it_but_content_alone_names_no_file(trace):

@@ -135,6 +135,7 @@ def _meets(search: Search, replica: Row) -> bool:
 def _fleet(search: Search, option: Option, replica_users: float | None) -> Row:
     question, demand, fleet = search.question, search.demand, option.fleet
     working = fleet.replicas - question.spare_replicas
+    users = replica_users and replica_users * working
     return {
         **{f"target_{name}": getattr(demand, name) for name in TARGETS},
         "fleet_rate": option.average_rate,
@@ -143,7 +144,7 @@ def _fleet(search: Search, option: Option, replica_users: float | None) -> Row:
         "average_input_tokens": demand.input_tokens,
         "average_output_tokens": demand.output_tokens,
         "peak_to_average": demand.peak_to_average,
-        "users": demand.users or (replica_users and np.floor(replica_users * working)),
+        "users": demand.users or (int(users) if users and np.isfinite(users) else None),
         "think_s": demand.think_s,
         "capacity_rate": option.capacity,
         "headroom": question.headroom,

@@ -82,8 +82,7 @@ def no_plan_verdict(search: Search, unpriced: Sequence[Row], misses: Sequence[Ro
             "usd_per_device_hour or purchase_usd_per_device, or another provider or price_kind."
         )
     if misses:
-        what = "within your limits" if search.over_limit else "meets the targets"
-        what = f"is {what}" if search.over_limit else what
+        what = "is within your limits" if search.over_limit else "meets the targets"
         return (
             f"No plan {'with a price ' * bool(unpriced)}{what}. Closest is {relax_text(misses[0])}."
         )
@@ -123,9 +122,10 @@ def total_verdict(reports: Sequence[Row], total: Row) -> str:
         return f"There is no total: {', '.join(unplanned)} has no plan."
     if total["usd_per_month"] is None:
         return "There is no total: some devices have no price."
-    high = total["usd_per_month_high"]
+    low, high = total["usd_per_month_low"], total["usd_per_month_high"]
+    span = f" ({show.usd(low)} to {show.usd(high) if high else 'unbounded'})" * (low != high)
     return (
         f"{plural(len(reports), 'workload')} on {plural(total['devices'], 'device')} cost "
-        f"{show.usd(total['usd_per_hour'])} an hour, {show.usd(total['usd_per_month'])} a month "
-        f"({show.usd(total['usd_per_month_low'])} to {show.usd(high) if high else 'unbounded'})."
+        f"{show.usd(total['usd_per_hour'])} an hour, {show.usd(total['usd_per_month'])} a month"
+        f"{span}."
     )
