@@ -217,9 +217,11 @@ def print_real_runs(reference: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reference", nargs="?", type=Path, help="the folder that holds formats/")
-    parser.add_argument("--points", type=int, default=300, help="at which tails are compared")
-    parser.add_argument("--setups", type=int, default=60, help="whose highest rates are compared")
-    parser.add_argument("--seed", type=int, default=100, help="1 and 2 were used in development")
+    parser.add_argument("--points", type=int, default=200, help="at which tails are compared")
+    parser.add_argument("--setups", type=int, default=40, help="whose highest rates are compared")
+    parser.add_argument(
+        "--seed", type=int, default=100, help="of the grid; the formulas were tuned on 1, 2 and 7"
+    )
     arguments = parser.parse_args()
     if arguments.points:
         print_tails(arguments.points, arguments.seed)

@@ -42,13 +42,13 @@ def open_loop(replica: Replica, c: Coefficients, workload: Workload) -> Service:
 
     def means(one: Lane, rate: Array) -> Service:
         times, stable = _times_at(one, rate)
-        pace, most = times.now.pace, one.lanes * one.paces.batch[-1]
+        pace, full, most = times.now.pace, one.saturated, one.lanes * one.paces.batch[-1]
         return Service(
             ttft=np.where(stable, times.mean_ttft(), np.inf),
-            tpot=np.where(stable, times.mean_tpot(), one.saturated.tpot),
+            tpot=np.where(stable, times.mean_tpot(), np.maximum(full.tpot, full.decode_step)),
             throughput=np.minimum(rate, one.capacity * one.lanes) * (one.gaps + 1),
-            running=np.where(stable, np.minimum(rate * pace.cycle, most), one.saturated.running),
-            decode_step=np.where(stable, pace.plain, one.saturated.decode_step),
+            running=np.where(stable, np.minimum(rate * pace.cycle, most), full.running),
+            decode_step=np.where(stable, pace.plain, full.decode_step),
         )
 
     return Service(*_by_rows(means, replica, c, workload))
@@ -63,10 +63,8 @@ def tails(
         times, stable = _times_at(one, rate)
         shares = 1 - np.reshape(wanted, (len(wanted), len(rate))) / 100
         ttft, tpot, latency = (metric(times).exceeded_by(shares) for metric in _METRICS)
-        found = ttft, tpot, np.maximum(latency, ttft)
-        return np.where(stable, np.stack(found, axis=1), np.inf).reshape(
-            len(found) * len(wanted), len(rate)
-        )
+        found = np.stack([ttft, tpot, np.maximum(latency, ttft)], axis=1)
+        return np.where(stable, found, np.inf).reshape(len(wanted) * len(_METRICS), len(rate))
 
     found = _by_rows(figures, replica, c, workload, *percentiles)
     return [Tails(*found[at : at + len(_METRICS)]) for at in range(0, len(found), len(_METRICS))]

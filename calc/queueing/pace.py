@@ -36,6 +36,7 @@ class Pace(NamedTuple):
     prompt: Array  # what a prompt adds to everyone else's time, on average
     joining: Array  # what it adds to a step that holds a prompt already
     setup: Array  # what the first prompt of a step adds besides
+    setup_share: Array  # of the cost of prompts, while the lane has room
     crowding: Array  # what the company adds to each step of a request's own prompt
 
 
@@ -76,6 +77,8 @@ def paces(
     bunch = np.clip(bunch, 1, np.maximum(chunk / new, 1))
     prompt, joining = _shared_cost(added, bunch, workload.input_cv)
     setup = _rising(np.maximum(prompt - joining, 0) * bunch)
+    share = np.maximum(1 - joining / prompt, 0)
+    share[-1] = share[-2]
     prompt = np.where(_HAS_ROOM, _rising(prompt * company) / company, prompt)
 
     decoding = (outputs - 1 + mixes * steps) * plain
@@ -94,7 +97,8 @@ def paces(
     joining = _rising(np.minimum(joining, np.maximum(prompt, prompt[-1])) * rates) / rates
     crowding = _rising((lone - lone[0]) / steps + mixes * (plain - plain[0]))
     slope = np.maximum(slope, 0)
-    return Pace(company, batch, cycle, plain, decode, slope, prompt, joining, setup, crowding), sure
+    table = (company, batch, cycle, plain, decode, slope, prompt, joining, setup, share, crowding)
+    return Pace(*table), sure
 
 
 def pace_at(table: Pace, rate: Array, burst: Real) -> Pace:

@@ -42,12 +42,13 @@ def per_token(lane: Lane, now: State, gaps: Array) -> tuple[Part, Part]:
     together = 2 * np.sqrt(lives / (lives + 3) * from_batch * from_count)
     variance = from_batch + from_count + from_sizes + together
 
-    some = 1e-12 - np.expm1(-hits / now.gain / np.maximum(1 + now.extra, 1))
+    most, dearest = _most_interruptions(lane, gaps), lane.paces.prompt.max(axis=0) / gaps
+    some = -np.expm1(-hits / now.gain / np.maximum(1 + now.extra, 1))
+    some = np.maximum(some, hits / np.maximum(most, 1)) + 1e-12
     delay = hits * pace.prompt / gaps / some
     when_hit = calm + np.maximum((variance - calm) / some - (1 - some) * delay**2, 0)
-
-    most, dearest = _most_interruptions(lane, gaps), lane.paces.prompt.max(axis=0) / gaps
     when_hit = np.minimum(when_hit, from_batch + from_sizes / some + (most * dearest / _SPAN) ** 2)
+    when_hit = np.minimum(when_hit, from_batch + delay**2 * np.maximum(now.prompt_cv2, 1))
     floor, fullest = lane.paces.decode.min(axis=0), lane.paces.decode.max(axis=0)
     worst = fullest + (most + _REACH * np.sqrt(most * now.prompt_cv2)) * dearest
     return (
@@ -83,7 +84,7 @@ def _from_count(lane: Lane, now: State, hits: Real) -> Real:
     """
     pace, share = now.pace, np.minimum(_prefilling(now), 0.99)
     single = np.maximum(pace.prompt**2 - now.marginal**2, 0)
-    runs = 2 * np.maximum(pace.prompt - pace.joining, 0) * pace.setup * share / (1 - share)
+    runs = 2 * pace.prompt * pace.setup_share * pace.setup * share / (1 - share)
     return hits * (now.marginal**2 * now.dispersion + np.where(lane.mixes, single, runs))
 
 

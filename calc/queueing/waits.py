@@ -61,8 +61,8 @@ def all_busy(servers: Real, load: Real, feedback: Real, peakedness: Real, compan
     full = np.exp(log_ways + n * np.log(q) + r * np.log1p(-q)) * wide / (1 - load)
     root = np.cbrt(r * q / (1 - q) / n)  # Camp and Paulson's approximation of the distribution
     z = (root * (1 - 1 / (9 * r)) - 1 + 1 / (9 * n)) / np.sqrt(root * root / (9 * r) + 1 / (9 * n))
-    free: Real = normal_tail(z)
-    return full / (full + free + 1e-300)
+    chance: Real = full / (full + normal_tail(z) + 1e-300)
+    return chance
 
 
 def _log_gamma(x: Real) -> Real:
