@@ -4,14 +4,21 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from infercalc.cli import main
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 NO_REFERENCE = "the reference data is not beside this checkout"
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a failure can take minutes
+)
 settings.load_profile("seeded")
 
 
