@@ -64,7 +64,7 @@ class Times:
 
     @cached_property
     def _slowest(self) -> State:
-        """Traffic that varies passes through every lower rate, so tails never ease as it grows."""
+        """Traffic that varies passes through every lower rate, so the slowest of them counts."""
         if np.all(self.rate <= self.lane.slowest_rate):
             return self.now
         return state(self.lane, np.minimum(self.rate, self.lane.slowest_rate))

@@ -32,7 +32,8 @@ def per_token(lane: Lane, now: State, gaps: Array) -> tuple[Part, Part]:
     """Over `gaps` tokens, with no prompt among them and with some.
 
     It varies with the batch, with the number of prompts and with their sizes. A burst of arrivals
-    raises the first two together.
+    raises the first two together. The slots bound the number of prompts, which varies no more
+    than a geometric count does.
     """
     pace, hits = now.pace, interruptions(lane, now, gaps)
     calm, lives = _from_batch(lane, now, gaps)
@@ -51,11 +52,10 @@ def per_token(lane: Lane, now: State, gaps: Array) -> tuple[Part, Part]:
     when_hit = np.minimum(when_hit, from_batch + delay**2 * np.maximum(now.prompt_cv2, 1))
     floor, fullest = lane.paces.decode.min(axis=0), lane.paces.decode.max(axis=0)
     worst = fullest + (most + _REACH * np.sqrt(most * now.prompt_cv2)) * dearest
+    worst = np.minimum(worst, slowest_token(lane, now))
     return (
         Part(1 - some, floor, pace.decode, calm, fullest),
-        Part(
-            some, floor, pace.decode + delay, when_hit, np.minimum(worst, slowest_token(lane, now))
-        ),
+        Part(some, floor, pace.decode + delay, when_hit, worst),
     )
 
 
