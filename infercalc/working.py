@@ -1,7 +1,8 @@
 """Show the working: each headline number's formula, with a result's own numbers in it.
 
-Every operand and every outcome is a value that the engine reported. Nothing is worked out again
-here, so a line can only multiply out if the engine did what the line says.
+Every operand and every outcome is a value that the engine reported, or a difference of those that
+is called "the rest". Nothing is worked out again here, so a line can only multiply out if the
+engine did what the line says.
 """
 
 from collections.abc import Mapping
@@ -79,18 +80,24 @@ def _with_rest(r: Result, name: str, whole: str, part: str) -> Step:
         "prefill_ms": "one prompt alone + the rest (the queue, other prompts, the front end)",
         "decode_step_ms": "decode step + the rest (pauses for other users' prompts, streaming)",
     }[part]
-    rest = round(r[whole] - r[part], 4)
-    numbers = f"{_in(r[part], 'ms')} {'−' if rest < 0 else '+'} {_in(abs(rest), 'ms')}"
-    return Step(name, formula, numbers, _in(r[whole], "ms"))
+    return Step(name, formula, _in(r[part], "ms") + _rest(r[whole], r[part]), _in(r[whole], "ms"))
+
+
+def _rest(whole_ms: float, known_ms: float) -> str:
+    rest = round(whole_ms - known_ms, 4)
+    return f" {'−' if rest < 0 else '+'} {_in(abs(rest), 'ms')}"
 
 
 def _tpot(r: Result) -> list[Step]:
     tpot = _with_rest(r, "TPOT", "tpot_ms", "decode_step_ms")
     if r["draft_tokens"]:
         return [tpot._replace(formula=tpot.formula.replace("step", "time a token, with drafts"))]
-    parts = " + ".join(_in(r[f"step_{cause}_ms"], "ms") for cause in STEP_CAUSES)
-    step = Step("Decode step", " + ".join(STEP_CAUSES), parts, _in(r["decode_step_ms"], "ms"))
-    return [step, tpot]
+    parts = [r[f"step_{cause}_ms"] for cause in STEP_CAUSES]
+    formula, numbers = " + ".join(STEP_CAUSES), " + ".join(_in(part, "ms") for part in parts)
+    if r["load"] == "open":
+        formula += " + the rest (the batch varies about its mean)"
+        numbers += _rest(r["decode_step_ms"], sum(parts))
+    return [Step("Decode step", formula, numbers, _in(r["decode_step_ms"], "ms")), tpot]
 
 
 def _throughput(r: Result) -> list[Step]:

@@ -21,7 +21,12 @@ def show() -> None:
         text.notice(f"Predictions use your profile: {guest.profile.name}.")
         tables.save(to_json(guest.profile.model_dump()), PROFILE_FILE, "Download the profile")
         inputs.button("Use the shipped profile", lambda: setattr(guest, "profile", None))
-    inputs.button("Start again", lambda: state.replace(state.OPENING), type="tertiary")
+    inputs.button("Start again", _start_again, type="tertiary")
+
+
+def _start_again() -> None:
+    visitor().trace = None
+    state.replace(state.OPENING)
 
 
 def _apply_profile(name: str, content: bytes) -> None:

@@ -14,10 +14,11 @@ from infercalc.dashboard.visitor import visitor
 VIEWS = {"Size": size, "Plan": plan, "Compare": compare, "Measure": measure, "Catalog": catalog}
 NAMES = {*Scenario.model_fields, *(name for view in VIEWS.values() for name in view.NAMES)}
 STYLE = Path(__file__).with_name("style.css")
+ICON = STYLE.with_name("icon.svg")  # Streamlit fetches its named icons from the web
 
 
 def show() -> None:
-    st.set_page_config("infercalc", ":material/speed:", "wide")
+    st.set_page_config("infercalc", ICON.read_text("utf-8"), "wide")
     pages = {
         title: st.Page(
             partial(page, view), title=title, url_path=title.lower(), default=view is size

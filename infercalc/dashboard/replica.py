@@ -69,7 +69,7 @@ def show(context: Context) -> None:
     meaning = "The accelerator. Catalog lists their figures, and takes your own."
     inputs.choice("hardware", "Hardware", device_titles(context), meaning=meaning)
     load = state.scenario().get("load", "closed").casefold()
-    amounts = {
+    amounts: dict[str, list[tuple[Any, ...]]] = {
         "open": [("rate", "Requests/s")],
         "static": [("concurrency", "Batch size", 1)],
         "saturated": [],

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -17,7 +18,7 @@ _FRACTIONS = ("mbu", "mfu", "median", "p90")
 
 def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     """A sweep as plain rows, with None for what is missing."""
-    cells = frame.to_numpy(dtype=object, na_value=None).tolist()
+    cells = np.where(frame.isna(), np.array(None), frame.to_numpy(dtype=object)).tolist()
     return [dict(zip(frame.columns, row, strict=True)) for row in cells]
 
 

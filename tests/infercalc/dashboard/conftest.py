@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+import logging
 import os
 import re
 import shutil
@@ -23,7 +24,10 @@ from streamlit.testing.v1 import AppTest
 from infercalc.dashboard.visitor import Visitor
 
 PATIENCE_S = 120
+NO_OTHER_HOSTS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 expect.set_options(timeout=PATIENCE_S * 1000)
+# AppTest itself warns, on every run, that it has no server.
+logging.getLogger("streamlit.runtime.scriptrunner_utils.script_run_context").disabled = True
 
 
 def _one_page(title):
@@ -62,9 +66,9 @@ class App:
         next(each for each in self.test.button if each.label.startswith(label)).click()
         return self.run()
 
-    def upload(self, label, name, content):
+    def upload(self, label, name, content, run=True):
         self._one(self.test.file_uploader, label).set_value((name, content, "text/plain"))
-        return self.run()
+        return self.run() if run else self
 
     @property
     def markup(self):
@@ -153,7 +157,7 @@ def browser():
     with sync_playwright() as playwright:
         path = shutil.which("chromium") or shutil.which("chromium-browser")
         try:
-            chromium = playwright.chromium.launch(executable_path=path)
+            chromium = playwright.chromium.launch(executable_path=path, args=[NO_OTHER_HOSTS])
         except Error:
             if path:
                 raise

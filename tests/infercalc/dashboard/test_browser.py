@@ -9,9 +9,11 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from infercalc.formatting import number, usd
+import infercalc
+from infercalc.formatting import gib, number, usd
 
 LLAMA = "meta-llama/Llama-3.1-8B-Instruct"
+LARGE = "meta-llama/Llama-3.1-70B-Instruct"
 ROOT = Path(__file__).resolve().parents[3]
 
 
@@ -126,18 +128,24 @@ def test_a_real_measurement_appears_beside_its_prediction(server, visit, tmp_pat
     assert all(float(row["mbu"]) > 0 and float(row["predicted_mbu"]) > 0 for row in rows)
 
 
-def test_ten_browsers_keep_their_own_state(server, visit):
-    tabs = [visit(server, "catalog") for _ in range(10)]
+def test_ten_browsers_keep_their_own_state(server, visit, tmp_path):
+    """Each uploads another model under one name. None fits, which spares forty plots."""
+    tabs, expected = [visit(server, link={"model": LARGE}) for _ in range(10)], []
     for place, tab in enumerate(tabs):
-        tab.page.get_by_text("Add your own device or price").click()
-        tab.page.get_by_role("textbox", name="Id", exact=True).fill("h100-sxm")
-        tab.type("Bandwidth, GB/s", str(900 + place))
+        sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80 + place}
+        config = tmp_path / "config.json"
+        config.write_text(json.dumps({"model_type": "llama", "num_attention_heads": 64, **sizes}))
+        result = infercalc.estimate(str(config), "h100-sxm", concurrency=2 + place)
+        expected.append(f"it is {gib(result['short_bytes_per_device'])} short")
+        tab.page.get_by_text("Files", exact=True).click()
+        file = {"name": config.name, "mimeType": "text/plain", "buffer": config.read_bytes()}
+        tab.page.locator("[class*=st-key-upload-config] input").set_input_files(file)
     for place, tab in enumerate(tabs):
-        expect(tab.answer).to_contain_text(f"at {900 + place} GB/s")
-        tab.choose("Kind of price", "spot" if place % 2 else "community")
-    for place, tab in enumerate(tabs):
-        kind = "spot" if place % 2 else "community"
-        expect(tab.answer).to_contain_text(re.compile(f"at {900 + place} GB/s.* {kind},"))
+        expect(tab.answer).to_contain_text("config.json on")
+        tab.type("Users at once", str(2 + place))
+    assert len(set(expected)) == 10
+    for tab, words in zip(tabs, expected, strict=True):
+        expect(tab.answer).to_contain_text(words)
 
 
 def test_text_stays_text(server, visit):

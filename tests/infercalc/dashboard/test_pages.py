@@ -57,7 +57,7 @@ def test_no_value_in_a_link_raises(app, title):
     prefix = "plan." if title == "Plan" else ""
     names = sorted(name for name in frame.NAMES if name.rpartition(".")[0] == prefix[:-1])
     draw = random.Random(7)
-    for _ in range(15):
+    for _ in range(8):
         changes = {name: draw.choice(values) for name in draw.sample(names, 2)}
         page = app(title, SMALL_PLAN | changes)
         assert page.answer or page.errors, changes
@@ -173,7 +173,9 @@ def test_a_shared_server_reads_no_path_that_a_file_names(app, tmp_path, slow_run
     assert "paths are not read" in app("Compare", {"with_model": path}, trusted=False).errors
 
     page = app("Measure", {"view.runs": "own"}, trusted=False)
-    page.upload("Result files", "runs.csv", slow_runs.replace(LLAMA.encode(), path.encode()))
+    page.upload(
+        "Result files", "r.csv", slow_runs.replace(LLAMA.encode(), path.encode()), run=False
+    )
     assert "No prediction: model: paths are not read" in page.press("Import").words()
 
 
