@@ -62,12 +62,14 @@ def _is_reverse(report: Row) -> bool:
 
 def _unpriced(report: Row) -> str:
     """Without a price a budget buys no known number, so only the devices are named."""
-    fleets = dict.fromkeys(
-        _device(row) if _is_reverse(report) else f"{form.count(row['devices'])} × {_device(row)}"
-        for row in report["unpriced"]
-    )
+    rows, fleets = report["unpriced"], dict[str, str]()
+    for row in rows:
+        count = "" if _is_reverse(report) else f"{form.count(row['devices'])} × "
+        precision = f" in {row['weight_dtype']}" if _varies(rows, "weight_dtype") else ""
+        fleets.setdefault(row["hardware"], count + _device(row) + precision)
+    named = ", ".join(list(fleets.values())[:SHOWN])
     more = f" and {len(fleets) - SHOWN} more" if len(fleets) > SHOWN else ""
-    return f"These meet the targets but have no price: {', '.join(list(fleets)[:SHOWN])}{more}."
+    return f"These meet the targets but have no price: {named}{more}."
 
 
 def _device(row: Row) -> str:
