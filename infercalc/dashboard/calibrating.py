@@ -53,7 +53,7 @@ def _outcome(result: Mapping[str, Any]) -> None:
         [
             f"Median error, on rows left out of the fit: {changes}.",
             f"It applies to {'; '.join(result['applies_to'])}.",
-            f"The 80% ranges there are now the prediction times or divided by: {ranges}.",
+            f"Its 80% ranges, as factors either way: {ranges}.",
         ],
         "good",
     )

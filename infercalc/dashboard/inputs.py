@@ -107,9 +107,19 @@ def side_by_side(*fields: Sequence[Any]) -> None:
 def fold(title: str, *names: str) -> Any:
     """An expander for expert inputs. It says how many are set, so that none acts unseen."""
     count = len(state.pick(names))
-    return st.expander(
-        f"{title} :primary-badge[{count} set]" if count else title, key=f"fold-{title}"
-    )
+    label = f"{title} :primary-badge[{count} set]" if count else title
+    key, starts = f"fold-{title}", st.session_state.setdefault("folds", {})
+    if starts.get(key, ("",))[0] != label:  # a new label is a new widget: start it as it stands
+        starts[key] = label, st.session_state.get(key, False)
+    return st.expander(label, expanded=starts[key][1], key=key, on_change=state.touch)
+
+
+def lazy_fold(title: str, names: Iterable[str], contents: Callable[[], None]) -> None:
+    """A fold whose widgets exist only while it is open, since hidden ones slow every redraw."""
+    folded = fold(title, *names)
+    if folded.open:
+        with folded:
+            contents()
 
 
 def guarded(action: Callable[[], object]) -> Callable[[], None]:

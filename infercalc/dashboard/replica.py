@@ -1,5 +1,6 @@
 """The sidebar's inputs for one replica, which Size and Compare show and Plan shares in part."""
 
+from functools import partial
 from typing import Any
 
 from calc.engines import engines
@@ -13,6 +14,19 @@ from infercalc.dashboard.visitor import visitor
 
 _LOADS = {"static": "One static batch", "saturated": "Saturated", "open": "A request rate"}
 _OPEN_ONLY = ("rate", "input_cv", "output_cv", "arrival_cv", "percentile")
+_LIMITS = {
+    "engine_version": "Version",
+    "date": "Or the version's month",
+    "gpu_memory_utilization": "Memory fraction",
+    "max_model_len": "Longest request, tokens",
+    "max_num_seqs": "Most requests at once",
+    "max_num_batched_tokens": "Most tokens a step",
+}
+_DRAFTS = {
+    "draft_tokens": "Speculation: draft tokens",
+    "acceptance_rate": "Speculation: acceptance rate",
+    "draft_cost": "Speculation: draft cost",
+}
 
 
 def replica_inputs() -> dict[str, str]:
@@ -54,16 +68,6 @@ def lengths() -> None:
     )
 
 
-def prices(context: Context) -> None:
-    inputs.choice("provider", "Provider", context.catalog.providers, "Cheapest")
-    inputs.choice("price_kind", "Kind of price", PRICE_KINDS[1:], PRICE_KINDS[0])
-    inputs.entry("usd_per_device_hour", "Your own USD a device-hour", "The catalog's")
-
-
-def usual(name: str) -> Any:
-    return Scenario.model_fields[name].default
-
-
 def show(context: Context) -> None:
     model()
     meaning = "The accelerator. Catalog lists their figures, and takes your own."
@@ -78,43 +82,39 @@ def show(context: Context) -> None:
     inputs.side_by_side(*users, ("tp", "Devices (TP)", 1))
     lengths()
     inputs.choice("weight_dtype", "Weights", WEIGHT_DTYPES, "As in the checkpoint")
-    _traffic(load)
-    _engine()
-    with inputs.fold("More parallelism", "pp", "ep", "dp", "cp"):
-        inputs.side_by_side(("pp", "Pipeline", 1), ("ep", "Expert", 1))
-        inputs.side_by_side(("dp", "Data", 1), ("cp", "Context", 1))
-    with inputs.fold("Price", "provider", "price_kind", "usd_per_device_hour"):
-        prices(context)
+    shape = ("load", "prefix_share", *_OPEN_ONLY[1:] * (load == "open"))
+    inputs.lazy_fold("Kind of load", shape, partial(_traffic, load))
+    engine = ("engine", "kv_dtype", "graphs", *_LIMITS, *_DRAFTS)
+    inputs.lazy_fold("Engine and cache", engine, _engine)
+    inputs.lazy_fold("More parallelism", ("pp", "ep", "dp", "cp"), _parallelism)
+    price = ("provider", "price_kind", "usd_per_device_hour")
+    inputs.lazy_fold("Price", price, partial(_prices, context))
 
 
 def _traffic(load: str) -> None:
-    with inputs.fold("Kind of load", "load", "prefix_share", *_OPEN_ONLY[1:] * (load == "open")):
-        inputs.choice("load", "Load", _LOADS, "Users who wait in turn")
-        inputs.entry("prefix_share", "Cached share of the prompt", 0)
-        if load == "open":
-            inputs.side_by_side(("input_cv", "Input spread", 0), ("output_cv", "Output spread", 0))
-            inputs.side_by_side(("arrival_cv", "Burstiness", 1), ("percentile", "Percentile", 95))
+    inputs.choice("load", "Load", _LOADS, "Users who wait in turn")
+    inputs.entry("prefix_share", "Cached share of the prompt", 0)
+    if load == "open":
+        inputs.side_by_side(("input_cv", "Input spread", 0), ("output_cv", "Output spread", 0))
+        inputs.side_by_side(("arrival_cv", "Burstiness", 1), ("percentile", "Percentile", 95))
 
 
 def _engine() -> None:
-    limits = {
-        "engine_version": "Version",
-        "gpu_memory_utilization": "Memory fraction",
-        "max_model_len": "Longest request, tokens",
-        "max_num_seqs": "Most requests at once",
-        "max_num_batched_tokens": "Most tokens a step",
-    }
-    drafts = {
-        "draft_tokens": "Speculation: draft tokens",
-        "acceptance_rate": "Speculation: acceptance rate",
-        "draft_cost": "Speculation: draft cost",
-    }
-    dated = {"date": "Date"} if state.pick(["date"]) else {}
-    with inputs.fold("Engine and cache", "engine", "kv_dtype", "graphs", *limits, *drafts, *dated):
-        inputs.choice("engine", "Engine", list(engines()), "The usual one")
-        inputs.choice("kv_dtype", "KV cache", KV_DTYPES, "As the activations")
-        for name, label in (limits | dated).items():
-            inputs.entry(name, label, "The engine's default")
-        inputs.choice("graphs", "Graphs", {"true": "On", "false": "Off"}, "The engine's default")
-        for name, label in drafts.items():
-            inputs.entry(name, label, usual(name))
+    inputs.choice("engine", "Engine", list(engines()), "The usual one")
+    inputs.choice("kv_dtype", "KV cache", KV_DTYPES, "As the activations")
+    for name, label in _LIMITS.items():
+        inputs.entry(name, label, "The engine's default")
+    inputs.choice("graphs", "Graphs", {"true": "On", "false": "Off"}, "The engine's default")
+    for name, label in _DRAFTS.items():
+        inputs.entry(name, label, Scenario.model_fields[name].default)
+
+
+def _parallelism() -> None:
+    inputs.side_by_side(("pp", "Pipeline", 1), ("ep", "Expert", 1))
+    inputs.side_by_side(("dp", "Data", 1), ("cp", "Context", 1))
+
+
+def _prices(context: Context) -> None:
+    inputs.choice("provider", "Provider", context.catalog.providers, "Cheapest")
+    inputs.choice("price_kind", "Kind of price", PRICE_KINDS[1:], PRICE_KINDS[0])
+    inputs.entry("usd_per_device_hour", "Your own USD a device-hour", "The catalog's")

@@ -20,7 +20,7 @@ BLUE, ORANGE, GREEN, RED, SKY, PINK = (
     "#CC79A7",
 )
 GREY = "#8A8F98"
-PALE_BLUE = "rgba(31, 131, 195, 0.16)"
+PALE_BLUE = "rgba(31, 131, 195, 0.22)"
 SERIES = (BLUE, ORANGE, GREEN, RED, SKY, PINK, GREY)
 SYMBOLS = ("circle", "diamond", "square", "triangle-up", "cross", "x", "triangle-down")
 

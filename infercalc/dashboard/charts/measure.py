@@ -1,10 +1,10 @@
 """Predicted against measured."""
 
-from collections import Counter
 from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
+from calc.engines import engines
 from infercalc import formatting as show
 from infercalc.dashboard.charts.base import (
     BLUE,
@@ -58,9 +58,9 @@ def agreement(rows: Rows, metric: str) -> Figure:
     values = [*column(rows, "measured"), *column(rows, "predicted")]
     ends = [min(values), max(values)]
     traces = [line("Exact", ends, ends, GREY, "dash") | {"hoverinfo": "skip"}]
+    names = dict.fromkeys([*engines(), *column(rows, "engine")])  # so each keeps its colour
     size = 6 if len(rows) > 100 else 10
-    engines = [engine for engine, _ in Counter(column(rows, "engine")).most_common()]
-    for engine, colour, symbol in zip(engines, cycle(SERIES), cycle(SYMBOLS), strict=False):
+    for engine, colour, symbol in zip(names, cycle(SERIES), cycle(SYMBOLS), strict=False):
         own = [row for row in rows if row["engine"] == engine]
         x, y = column(own, "measured"), column(own, "predicted")
         marks = points(plain(engine), x, y, colour, symbol=symbol, size=size, opacity=0.75)

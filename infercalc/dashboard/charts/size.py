@@ -29,6 +29,13 @@ from infercalc.verdict import plural
 Result = Mapping[str, Any]
 
 
+def _figure(traces: list[Trace], x: dict[str, Any], y: dict[str, Any]) -> Figure:
+    """Fixed margins, since Plotly draws a figure several times over to find its own."""
+    fixed = {"automargin": False}
+    margin = {"l": 80, "r": 15, "t": 45, "b": 55, "autoexpand": False}
+    return figure(traces, x | fixed, y | fixed, margin=margin)
+
+
 def _label(row: Result) -> str:
     return (
         f"{plural(row['concurrency'] or row['running'], 'user')}\n"
@@ -50,7 +57,7 @@ def throughput(curve: Rows, result: Result) -> Figure:
         line("Ceiling", users, column(curve, "ceiling_tok_s"), GREY, "dash"),
         _here(result, result["concurrency"] or max(result["running"], 1), result["output_tok_s"]),
     ]
-    return figure(traces, axis("Users at once", log=True), axis("Output tokens/s, all users"))
+    return _figure(traces, axis("Users at once", log=True), axis("Output tokens/s, all users"))
 
 
 def latency(curve: Rows, result: Result) -> Figure:
@@ -60,7 +67,7 @@ def latency(curve: Rows, result: Result) -> Figure:
         hovering(line("Predicted", total, column(curve, "tpot_ms"), BLUE), map(_label, curve)),
         _here(result, result["output_tok_s"], result["tpot_ms"]),
     ]
-    return figure(traces, axis("Output tokens/s, all users"), axis("TPOT, ms"))
+    return _figure(traces, axis("Output tokens/s, all users"), axis("TPOT, ms"))
 
 
 def fit_map(rows: Rows, result: Result) -> Figure:
@@ -76,7 +83,7 @@ def fit_map(rows: Rows, result: Result) -> Figure:
     ]
     most = max([users, *column(held, "max_concurrency")])
     y = axis("Users at once", log=True, range=np.log10([0.8, 2 * most]))
-    return figure(traces, axis("Tokens a request, input + output", log=True), y)
+    return _figure(traces, axis("Tokens a request, input + output", log=True), y)
 
 
 def roofline(result: Result) -> Figure:
@@ -107,4 +114,4 @@ def roofline(result: Result) -> Figure:
         )
         point = points(phase.capitalize(), [x], [tflops], colour, symbol=symbol, size=13)
         traces.append(hovering(point, [label]))
-    return figure(traces, axis("FLOPs a byte", log=True), axis("TFLOP/s", log=True))
+    return _figure(traces, axis("FLOPs a byte", log=True), axis("TFLOP/s", log=True))

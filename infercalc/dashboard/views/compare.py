@@ -122,7 +122,8 @@ def _side_by_side(rows: tables.Rows) -> None:
     if any(row[key] for row in drawn):
         draw(ranges(drawn, key, _FIGURES[key][1]), "compare")
     tables.table(rows, _COLUMNS, "compare")
-    text.notices((f"{row['change']}: {row['note']}" for row in rows if row["note"]), "info")
+    noted = [row for row in rows if row["note"] and (row["fits"] or row is rows[0])]
+    text.notices((f"{row['change']}: {row['note']}" for row in noted), "info")
     changes_by_warning = defaultdict(list)
     for row in rows:
         for warning in row["warnings"]:

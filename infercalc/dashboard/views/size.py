@@ -72,8 +72,10 @@ def show(context: Context) -> None:
         curve = _curves(context, given, result)
         _limits(context, given, result)
         _tails(result)
-        with st.expander("The curves as a table"):
-            tables.table(curve, _CURVE, "curve")
+        folded = st.expander("The curves as a table", key="curves", on_change=state.touch)
+        if folded.open:  # a hidden table would slow every redraw
+            with folded:
+                tables.table(curve, _CURVE, "curve")
     if runs and result["nearest"]:
         text.heading(
             "Nearest real measurements", "Published runs. These are measured, not predicted."

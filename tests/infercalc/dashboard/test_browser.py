@@ -44,6 +44,12 @@ def test_sizing_gives_the_command_lines_numbers(server, visit, cli, tmp_path):
     tab.card("Bandwidth used (MBU)").locator("summary").click()
     expect(tab.page.get_by_text("÷ 864 GB/s =")).to_be_visible()
 
+    tab.page.get_by_text("More parallelism").click()
+    tab.type("Pipeline", "2")
+    expect(tab.answer).to_contain_text("on 2 × L40S")
+    tab.type("Pipeline", "4")  # the fold stayed open, though its label changed
+    expect(tab.answer).to_contain_text("on 4 × L40S")
+
 
 def test_the_scenario_follows_pages_links_and_the_back_button(server, visit):
     tab = visit(server, link={"model": "Qwen/Qwen3-8B", "hardware": "l40s", "concurrency": 3})
