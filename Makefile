@@ -16,6 +16,10 @@ check: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+gpu-check: $(VENV)/.dev
+	$(BIN)/python -m pytest -m gpu tests/measure/decode
+	HF_HUB_OFFLINE=1 $(BIN)/infercalc measure --standard --csv gpu-check.csv
+
 fit: $(VENV)/.dev
 	$(BIN)/python -m measure.fit
 

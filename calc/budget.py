@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from calc.arrays import Real
 from calc.deployment import Deployment
 from calc.engines import GIB
+from calc.model.parts import Role
 from calc.shard import (
     Footprint,
     activation_bytes_per_token,
@@ -27,6 +28,7 @@ from calc.shard import (
 CUDA_RESERVED = 0.46 * GIB  # the driver's total less CUDA's own: 79.65 and 79.19 GiB on an H100
 CUDA_CONTEXT = 0.5 * GIB
 OUTSIDE_TORCH = 0.2 * GIB  # library workspaces
+VISION_ACTIVATIONS = 0.4 * GIB  # a vision tower is profiled on dummy images at start-up
 LLAMA_CPP_MICROBATCH = 512
 
 
@@ -137,7 +139,8 @@ def _activation_bytes(deployment: Deployment) -> float:
         settings.max_num_seqs if name in ("vllm", "other") else min(settings.max_num_seqs, 512)
     )
     sampler = sampled * architecture.vocab * bytes_per_logit
-    return max(per_token * settings.max_num_batched_tokens, sampler)
+    vision = VISION_ACTIVATIONS * bool(architecture.params(Role.VISION))
+    return max(per_token * settings.max_num_batched_tokens, sampler) + vision
 
 
 def _graph_bytes(deployment: Deployment) -> float:

@@ -52,6 +52,7 @@ class Coefficients(NamedTuple):
     bunching: Real
     lockstep: Real
     step_wait: Real
+    decode_wait: Real
     herd: Real
     backlog: Real
 

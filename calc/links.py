@@ -32,7 +32,12 @@ def links(deployment: Deployment) -> Links:
     node = deployment.accelerator.devices_per_node
     network = network_bandwidth(deployment.accelerator) * NETWORK_EFFICIENCY
     collectives = link_seconds = network_floor = network_seconds = 0.0
-    for layers, block in architecture.blocks:
+    reduced = [
+        (group.count, block)
+        for group in architecture.groups
+        for block in (group.blocks[-1:] if group.parallel else group.blocks)
+    ]
+    for layers, block in reduced:
         ranks = layout.stage_devices if block.routing else layout.tp
         local, nodes = min(ranks, node), math.ceil(ranks / node)
         # Under data-parallel attention experts see every group's tokens, and need each sent to

@@ -21,6 +21,8 @@ from calc.step import step, token_seconds
 from calc.work import Batch
 from calc.workload import Load, Workload
 
+FEW_SEQUENCES = 20  # below this only whole ones count; above it, staying smooth helps the fit
+
 
 class Service(NamedTuple):
     """Means, in seconds."""
@@ -42,7 +44,8 @@ def admitted(replica: Replica, c: Coefficients, input_tokens: Real, output_token
     """The most requests that run at once, by the pool and by the sequence limit."""
     pool = usable_pool(replica, input_tokens + output_tokens)
     reserved = input_tokens + c.reserve * output_tokens
-    held = sequences_held(replica.footprint, pool, reserved) * replica.shape.dp
+    held = sequences_held(replica.footprint, pool, reserved)
+    held = np.where(held < FEW_SEQUENCES, np.floor(held), held) * replica.shape.dp
     return np.maximum(np.minimum(held, replica.scheduler.max_sequences), 1)
 
 
@@ -89,7 +92,8 @@ def closed_loop(replica: Replica, c: Coefficients, workload: Workload) -> Servic
     running = np.minimum(clients, np.minimum(limit, fed))
     batch = np.maximum(running / scheduler.lanes, 1)
     context = mean_context(input_tokens, output_tokens)
-    decode = token_seconds(replica, c, batch, context)
+    plain = step(replica, c, Batch(batch, context)).seconds
+    decode = token_seconds(replica, c, batch, context, plain)
 
     # Requests that began together end together, so prompts come in bunches.
     bunch = 1 + c.bunching * (batch - 1) / (batch + c.bunching)
@@ -100,7 +104,7 @@ def closed_loop(replica: Replica, c: Coefficients, workload: Workload) -> Servic
     position = input_tokens - new_tokens / 2
     mixed = step(replica, c, Batch(riders, context, tokens, position, tokens / new_tokens)).seconds
     steps_per_prompt = new_tokens / tokens
-    prompt_cost = steps_per_prompt * (mixed - decode * riders / batch)
+    prompt_cost = steps_per_prompt * (mixed - plain * riders / batch)
 
     gaps = output_tokens - 1
     front_end = c.request_s + input_tokens * c.prompt_token_s
@@ -108,7 +112,11 @@ def closed_loop(replica: Replica, c: Coefficients, workload: Workload) -> Servic
     cycle = sharp_knee(busy, running * output_tokens * c.stream_s)
     own_prefill = np.maximum(steps_per_prompt * bunch, 1) * mixed
     others = (batch - 1) * prompt_cost
-    waiting = c.step_wait * mixed * (1 - 1 / batch) + c.herd * others + c.backlog * (cycle - busy)
+    waiting = (
+        (c.step_wait * mixed + c.decode_wait * plain) * (1 - 1 / batch)
+        + c.herd * others
+        + c.backlog * (cycle - busy)
+    )
     first = np.minimum(own_prefill + waiting, cycle - gaps * decode)
     tpot = np.where(gaps > 0, (cycle - first) / np.maximum(gaps, 1e-9), decode)
     queue = np.where(np.isinf(clients), 0, clients / running - 1) * cycle

@@ -64,7 +64,7 @@ def weight_bytes_per_device(deployment: Deployment) -> float:
 
 
 def _expert_padding(deployment: Deployment) -> float:
-    """MXFP4 kernels want the hidden size in multiples of 256, and a rank's width in 128s."""
+    """MXFP4 kernels pad both sides of each rank's expert matrices to whole tiles."""
     architecture, layout = deployment.architecture, deployment.layout
     padded = deployment.precision.name == "mxfp4" and deployment.engine.name in (
         "vllm",
@@ -74,7 +74,8 @@ def _expert_padding(deployment: Deployment) -> float:
     if not padded or not architecture.routing:
         return 1
     width = architecture.routing.width * layout.ep / layout.stage_devices
-    sides = (architecture.hidden / 256, width / 128)
+    hidden_tile = 128 if deployment.accelerator.architecture == "Hopper" else 256
+    sides = (architecture.hidden / hidden_tile, width / 128)
     return math.prod(math.ceil(tiles) / tiles for tiles in sides)
 
 

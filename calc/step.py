@@ -129,12 +129,15 @@ def step(replica: Replica, c: Coefficients, batch: Batch) -> Step:
     )
 
 
-def token_seconds(replica: Replica, c: Coefficients, batch: Real, context: Real) -> Real:
+def token_seconds(
+    replica: Replica, c: Coefficients, batch: Real, context: Real, plain: Real | None = None
+) -> Real:
     """Time between a sequence's tokens when no prompt interrupts: one decode step.
 
     Under speculation it is the drafts and their verification, over the tokens that they yield.
+    `plain` is the step without speculation, where the caller has it already.
     """
-    plain = step(replica, c, Batch(batch, context)).seconds
+    plain = step(replica, c, Batch(batch, context)).seconds if plain is None else plain
     drafts, _, draft_cost = replica.speculation
     if not np.any(drafts):
         return plain

@@ -30,14 +30,15 @@ MECHANISMS = {
 def traits(deployment: Deployment) -> Traits:
     accelerator, engine = deployment.accelerator, deployment.engine.name
     vendor, age = accelerator.vendor, round(deployment.release.age, 3)
-    weights = _format_class(deployment)
+    weights = _format_class(deployment, Role.MIXER)
     narrow_cache = deployment.kv_format.bits < 16
     labels = [
         *hardware_traits(accelerator, weights, narrow_cache, deployment.layout.stage_devices),
         f"engine:{engine}",
+        f"expert_format:{_format_class(deployment, Role.EXPERTS)}",
         f"mixer:{_mixer_class(deployment)}",
         f"engine_vendor:{engine}/{vendor}",
-        f"release:{engine} {deployment.release.year:.2f}/{vendor}",
+        f"release:{engine} {age:.2f}/{vendor}",
         f"engine_format:{engine}/{weights}",
         *([f"legacy:{engine}"] if deployment.release.is_legacy else []),
         *(f"own:{scope}" for scope in own_scopes(deployment)),
@@ -106,9 +107,8 @@ def mechanisms(deployment: Deployment, is_open: bool, cached: bool) -> list[str]
     return [name for name, is_used in zip(MECHANISMS, used, strict=True) if is_used]
 
 
-def _format_class(deployment: Deployment) -> str:
-    """How most weights multiply: wide, natively narrow, or packed and widened on the way."""
-    role = Role.EXPERTS if deployment.architecture.routing else Role.DENSE
+def _format_class(deployment: Deployment, role: Role) -> str:
+    """How these weights multiply: wide, natively narrow, or packed and widened on the way."""
     held = deployment.precision.format(role)
     if held.bits >= 16:
         return "wide"
@@ -120,6 +120,11 @@ def _format_class(deployment: Deployment) -> str:
 
 
 def _mixer_class(deployment: Deployment) -> str:
-    """Latent, sparse and recurrent mixers take more kernels than plain attention."""
+    """Query and key norms add kernels to plain attention; latent and recurrent mixers add many."""
     mixers = [group.mixer for group in deployment.architecture.groups if group.mixer]
-    return "plain" if all(isinstance(mixer, Attention) for mixer in mixers) else "compound"
+    attention = [mixer for mixer in mixers if isinstance(mixer, Attention)]
+    if len(attention) < len(mixers):
+        return "compound"
+    return (
+        "normed" if any(each.small_params >= 2 * each.head_dim for each in attention) else "plain"
+    )

@@ -18,6 +18,7 @@ class Columns(NamedTuple):
     rows: int
     columns: dict[str, tuple[list[str], "array[int]"]]  # distinct cells, and each row's index
     ignored: list[str]
+    broken: dict[int, InputError]  # by row
 
 
 def read_columns(
@@ -31,14 +32,23 @@ def read_columns(
 ) -> Columns:
     """The `wanted` columns that the table has, with cells as `read_table` would give them."""
     spellings = {**{name: name for name in wanted}, **aliases}
+    ragged: dict[int, InputError] = {}
     header, scanned = scan_table(
-        source, field, required, spellings, max_bytes=MAX_FILE_BYTES, progress=progress
+        source,
+        field,
+        required,
+        spellings,
+        max_bytes=MAX_FILE_BYTES,
+        progress=progress,
+        ragged=ragged,
     )
     places = {name: place for place, name in enumerate(header.columns) if name in wanted}
     seen: dict[str, dict[str, int]] = {name: defaultdict(count().__next__) for name in places}
     codes = {name: array("i") for name in places}
-    rows = 0
-    while block := [cells for _, cells in islice(scanned, _BLOCK_ROWS)]:
+    rows, broken = 0, {}
+    while numbered := list(islice(scanned, _BLOCK_ROWS)):
+        lines, block = zip(*numbered, strict=True)
+        broken |= {rows + lines.index(line): ragged.pop(line) for line in list(ragged)}
         if (rows := rows + len(block)) > max_rows:
             raise InputError(
                 f"{field}: the table is over the limit of {max_rows:,} rows. Split it."
@@ -50,4 +60,5 @@ def read_columns(
         raise InputError(f"{field}: the table has a header but no rows.")
     distinct = cleaned(places, seen.values(), header.delimiter)
     columns = {name: (values, codes[name]) for name, values in zip(places, distinct, strict=True)}
-    return Columns(rows, columns, [name for name in header.columns if name and name not in places])
+    ignored = [name for name in header.columns if name and name not in places]
+    return Columns(rows, columns, ignored, broken)

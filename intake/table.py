@@ -72,7 +72,9 @@ def _is_decoration(cells: list[str], width: int) -> bool:
     return not text
 
 
-def _data_rows(lines: Iterable[str], header: Header, field: str) -> Iterator[tuple[int, list[str]]]:
+def _data_rows(
+    lines: Iterable[str], header: Header, field: str, ragged: dict[int, InputError] | None
+) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(
         chain(lines, ["\n", "\n"]), delimiter=header.delimiter, skipinitialspace=True
     )
@@ -83,10 +85,13 @@ def _data_rows(lines: Iterable[str], header: Header, field: str) -> Iterator[tup
         for cells in reader:
             if cells != headings and not _is_decoration(cells, width):
                 if len(cells) > width and "".join(cells[width:]).strip():
-                    raise InputError(
+                    error = InputError(
                         f"{field}, line {line}: {len(cells)} cells under {width} headings. "
                         f"Put quotes around a value that contains {header.delimiter!r}."
                     )
+                    if ragged is None:
+                        raise error
+                    ragged[line] = error
                 last = line
                 yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
             line = header.end + reader.line_num + 1
@@ -104,13 +109,17 @@ def scan_table(
     *,
     max_bytes: int = MAX_BYTES,
     progress: Progress | None = None,
+    ragged: dict[int, InputError] | None = None,
 ) -> tuple[Header, Iterator[tuple[int, list[str]]]]:
-    """The header, and each row's line number and cells as written, for files too big to hold."""
+    """The header, and each row's line number and cells as written, for files too big to hold.
+
+    A row with too many cells is an error. Given `ragged`, that is put there by line instead.
+    """
     lines = read_lines(source, field, max_bytes=max_bytes, progress=progress)
     head = list(islice(lines, HEADER_WITHIN_LINES))
     header = find_header(head, field, spellings(required, aliases))
     _check_columns(header, field, required)
-    return header, _data_rows(chain(head[header.end :], lines), header, field)
+    return header, _data_rows(chain(head[header.end :], lines), header, field, ragged)
 
 
 def decimal_marks(columns: Sequence[Sequence[str]], delimiter: str) -> list[DecimalMark]:

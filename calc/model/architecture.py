@@ -38,6 +38,7 @@ class LayerGroup:
     mixer: Block | None
     feed_forward: Block | None
     extra: tuple[Weights, ...] = ()  # per layer, outside the blocks: norms and the like
+    parallel: bool = False  # both blocks read one input, so their outputs share an all-reduce
 
     @property
     def blocks(self) -> tuple[Block, ...]:

@@ -30,9 +30,10 @@ class Coded(NamedTuple):
 class Failures:
     """The first thing that is wrong with each row."""
 
-    def __init__(self, rows: int) -> None:
-        self.messages: list[str | None] = [None]
+    def __init__(self, rows: int, known: Mapping[int, InputError]) -> None:
+        self.messages: list[str | None] = [None, *map(str, known.values())]
         self.codes = np.zeros(rows, np.intp)
+        self.codes[list(known)] = np.arange(len(known)) + 1
 
     def add(self, results: Sequence[object], codes: Index) -> None:
         """Rows fail where their entry of `results` is an error."""
@@ -45,9 +46,11 @@ class Failures:
             self.codes = np.where(self.codes, self.codes, numbers[codes])
 
 
-def estimate_frame(context: Context, columns: Mapping[str, Coded], rows: int) -> pd.DataFrame:
+def estimate_frame(
+    context: Context, columns: Mapping[str, Coded], failures: Failures
+) -> pd.DataFrame:
     """A row of estimates for each row of inputs. A bad row has only its `error`."""
-    failures = Failures(rows)
+    rows = len(failures.codes)
     given = {name: _traffic(name, columns.get(name), failures) for name in Traffic.model_fields}
     _check_loads(given, failures)
     is_open = (given["load"] == Load.OPEN) | (np.isnan(given["load"]) & ~np.isnan(given["rate"]))

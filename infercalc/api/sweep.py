@@ -11,7 +11,7 @@ import pandas as pd
 from calc.prepared import Context
 from calc.scenario import Scenario
 from infercalc.api.context import File, as_source, make_context
-from infercalc.api.frames import Coded, estimate_frame, spread
+from infercalc.api.frames import Coded, Failures, estimate_frame, spread
 from intake.columns import read_columns
 from intake.errors import InputError, unknown
 from intake.text import Progress
@@ -52,12 +52,10 @@ def sweep(
 def sweep_in(context: Context, inputs: Mapping[str, Any]) -> pd.DataFrame:
     """Every combination of `inputs`. If none is valid, the first error is raised."""
     _check_names(inputs)
-    axes = {name: value if _is_list(value) else [value] for name, value in inputs.items()}
-    for name in (name for name, axis in axes.items() if not len(axis)):
-        raise InputError(f"{name}: the list is empty. Give at least one value.")
-    if (points := math.prod(len(axis) for axis in axes.values())) > MAX_POINTS:
+    axes = {name: _axis(name, value) for name, value in inputs.items()}
+    if (points := math.prod(map(len, axes.values()))) > MAX_POINTS:
         raise InputError(
-            f"The sweep has {points:,} points; the limit is {MAX_POINTS:,}. Shorten the lists."
+            f"The sweep is too large: the limit is {MAX_POINTS:,} points. Shorten the lists."
         )
     columns, run = {}, points
     for name, axis in axes.items():
@@ -68,7 +66,7 @@ def sweep_in(context: Context, inputs: Mapping[str, Any]) -> pd.DataFrame:
             np.broadcast_to(places, shape).ravel() if len(axis) > 1 else np.broadcast_to(0, points)
         )
         columns[name] = Coded(axis.tolist() if hasattr(axis, "tolist") else list(axis), codes)
-    frame = estimate_frame(context, columns, points)
+    frame = estimate_frame(context, columns, Failures(points, {}))
     if frame["error"].notna().all():
         raise InputError(frame["error"].iloc[0])
     return frame
@@ -89,7 +87,7 @@ def rows_in(
         columns[name] = Coded(
             [cell or inputs.get(name) for cell in cells], np.asarray(codes, np.intp)
         )
-    frame = estimate_frame(context, columns, table.rows)
+    frame = estimate_frame(context, columns, Failures(table.rows, table.broken))
     ids = columns.get("id") or Coded([None], np.zeros(table.rows, np.intp))
     frame.insert(0, "id", spread(ids.values, ids.codes))
     absent = [name for name in Scenario.model_fields if name not in table.columns]
@@ -101,8 +99,13 @@ def rows_in(
     return frame, doubts
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, Sized) and not isinstance(value, str | bytes | Mapping)
+def _axis(name: str, value: Any) -> Any:
+    if not isinstance(value, Sized) or isinstance(value, str | bytes | Mapping):
+        return [value]
+    axis = value[: MAX_POINTS + 1] if isinstance(value, range) else value  # len() can overflow
+    if not len(axis):
+        raise InputError(f"{name}: the list is empty. Give at least one value.")
+    return axis
 
 
 def _check_names(inputs: Mapping[str, Any]) -> None:

@@ -14,6 +14,7 @@ from measure.fit.solver import Evidence, fit
 from measure.rows import Rows
 
 NOISE = np.array([0.2, 0.1, 0.1])
+LEAST_MOVE = 0.04
 PRIORS = Profile(name="priors", rows=0, factors={}, ranges={}, measured=[])
 
 
@@ -32,12 +33,20 @@ def group_sizes(groups: Sequence[Hashable]) -> Array:
 def fit_rows(rows: Rows, index: Index) -> Profile:
     """A profile, as yet without ranges, from the priors, the kernels and the rows at `index`.
 
-    Rows of one model on one device and engine err together, so n of them count as √n.
+    Rows of one model on one device and engine err together, so n of them count as √n. A first
+    fit tries every factor that coefficients.toml allows. The second keeps those that moved, and a
+    single release's only where the rows insist on it.
     """
     groups = list(zip(pairs(rows), (each.deployment.engine for each in rows.prepared), strict=True))
     weights = group_sizes([groups[row] for row in index]) ** -0.5
     evidence = Evidence(index, weights, NOISE, kernel_readings())
-    factors = fit(rows, evidence, PRIORS, _spread)
+    tried = fit(rows, evidence, PRIORS, _spread)
+
+    def spread_if_needed(name: str, trait: str) -> float:
+        spread, moved = _spread(name, trait), abs(np.log(tried.get(name, {}).get(trait, 1)))
+        return spread * (moved > max(LEAST_MOVE, spread * trait.startswith("release:")))
+
+    factors = fit(rows, evidence, PRIORS, spread_if_needed)
     return Profile(
         name="shipped", rows=len(index), factors=factors, ranges={}, measured=covered(rows, index)
     )

@@ -102,7 +102,9 @@ def _layer(fields: Fields, mixer_kind: Mixer, feed_forward_kind: FeedForward) ->
     blocks = (mixer is not None) + (feed_forward is not None)
     more = fields.size("expert_norms") if feed_forward_kind is FeedForward.EXPERTS else 0
     norms = _norms(fields, "layer_norms", blocks, more)
-    return LayerGroup(1, mixer, feed_forward, (norms, *layer_extras(fields)))
+    return LayerGroup(
+        1, mixer, feed_forward, (norms, *layer_extras(fields)), fields.flag("parallel_attn")
+    )
 
 
 def assemble(
