@@ -42,9 +42,7 @@ def main(rival: str | None) -> None:
         their_rate = float(subprocess.check_output(loop, text=True).split()[-1])
         print(f"aiconfigurator run_agg: {their_rate:,.0f} a second")
         their_cold, _ = median("aiconfigurator cli estimate", [rival, *THEIRS.split()], 3)
-        print(
-            f"infercalc sweeps {rate / their_rate:.0f} and starts {their_cold / cold:.1f} times as fast"
-        )
+        print(f"Sweeps {rate / their_rate:.0f} and starts {their_cold / cold:.1f} times as fast")
 
 
 if __name__ == "__main__":

@@ -43,5 +43,6 @@ if __name__ == "__main__":
             worst = max(by_row, key=lambda name: abs(by_row[name]))
             median = statistics.median(map(abs, by_row.values()))
             print(
-                f"  {column}: median {median:.1%} of {len(by_row)}; worst {by_row[worst]:+.0%} ({worst})"
+                f"  {column}: median {median:.1%} of {len(by_row)}; worst {by_row[worst]:+.0%} "
+                f"({worst})"
             )

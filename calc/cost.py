@@ -25,9 +25,7 @@ def can_host(offer: Offer, accelerator: Accelerator, devices: int) -> bool:
 
     It must fit in one instance, or take whole nodes. A rate per device buys any count.
     """
-    return offer.instance.startswith("1x ") or offer.devices >= min(
-        devices, accelerator.devices_per_node
-    )
+    return offer.per_device or offer.devices >= min(devices, accelerator.devices_per_node)
 
 
 def price(setup: Setup, catalog: Catalog, devices: int) -> Price:

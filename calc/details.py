@@ -1,5 +1,6 @@
 """What explains one estimate: the work of its steps, where their time goes, and its memory."""
 
+import math
 from typing import Any
 
 from calc import roofline, work
@@ -16,22 +17,20 @@ from calc.workload import Load, Workload
 def memory_details(prepared: Prepared, workload: Workload) -> dict[str, Any]:
     """The overhead by part, and the longest context that these users can all have at once."""
     memory, replica = budget(prepared.deployment), prepared.case.replica
-    users = workload.concurrency if workload.load <= Load.CLOSED else 1
-    per_group = -(-users // replica.shape.dp)
+    users = float(workload.concurrency) if workload.load <= Load.CLOSED else 1
+    per_group = math.ceil(users / prepared.deployment.layout.dp)
     most = prepared.deployment.model.max_context or MAX_TOKENS
-    length = workload.input_tokens + workload.output_tokens
+    each = float(sequence_bytes(replica.footprint, workload.input_tokens + workload.output_tokens))
     return {
         "activation_bytes_per_device": round(memory.activations),
         "graph_bytes_per_device": round(memory.graphs),
         "communication_bytes_per_device": round(memory.communication),
         "runtime_bytes_per_device": round(memory.runtime),
-        "sequence_bytes_per_device": round(float(sequence_bytes(replica.footprint, length))),
+        "sequence_bytes_per_device": round(each),
         "memory_needed_bytes_per_device": round(
-            memory.weights
-            + memory.overhead
-            + per_group * float(sequence_bytes(replica.footprint, length))
+            memory.weights + memory.overhead + per_group * each
         ),
-        "max_context": longest_context(replica.footprint, memory.pool, float(per_group), most),
+        "longest_context": longest_context(replica.footprint, memory.pool, per_group, most),
     }
 
 

@@ -12,6 +12,7 @@ from hardware.accelerator import Accelerator
 from intake.errors import unknown
 
 GIB = 2**30
+BEFORE_AMPERE = ("Volta", "Turing")
 _ALIASES = {
     "tensorrt-llm": "trtllm",
     "trt-llm": "trtllm",
@@ -43,7 +44,7 @@ class Engine:
     serves: bool = True
 
     def runs_on(self, accelerator: Accelerator) -> bool:
-        if self.name == "trtllm" and accelerator.architecture in ("Volta", "Turing"):
+        if self.name == "trtllm" and accelerator.architecture in BEFORE_AMPERE:
             return False
         return self.vendors is None or accelerator.vendor in self.vendors
 
@@ -115,7 +116,8 @@ def find_release(engine: Engine, version: str | None, date_year: float | None) -
     newest = engine.year_of(engine.newest_measured)
     if newest is None:
         return Release(engine, version, year=0, age=0)
-    year = engine.year_of(version) or min(date_year or newest, newest)
+    first = min(engine.releases.values())
+    year = engine.year_of(version) or min(max(date_year or newest, first), newest)
     named = version or (engine.newest_measured if year == newest else None)
     return Release(engine, named, year, age=max(0, newest - year))
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from calc.model.architecture import Architecture
 from intake.errors import InputError
 
+MOST_DEVICES = 64  # in one replica, where layouts are searched
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -16,10 +16,9 @@ from calc.serving import Service, closed_loop, static_batch, usable_pool
 from calc.shard import sequence_bytes, sequences_held
 from calc.speculation import tokens_per_step
 from calc.work import decode_bytes, decode_flops, prefill_flops
-from calc.workload import Load, Workload
+from calc.workload import PERCENTILES, Load, Workload
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
-PERCENTILES = (50, 90, 95, 99)
 
 
 class Case(NamedTuple):
@@ -126,6 +125,7 @@ def _speeds(case: Case, workload: Workload, service: Service) -> dict[str, Array
         "output_tok_s": service.throughput,
         "output_tok_s_low": service.throughput / ranges.throughput,
         "output_tok_s_high": np.minimum(service.throughput * ranges.throughput, ceiling),
+        "overloaded": np.isinf(service.ttft),
         "latency_ms": 1e3 * roofline.latency(service.ttft, service.tpot, output_tokens),
         "requests_s": requests_s,
         "user_tok_s": 1 / service.tpot,

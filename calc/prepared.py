@@ -10,6 +10,7 @@ from calc.cost import HOURS_PER_MONTH, Price, price
 from calc.deployment import Deployment
 from calc.model.load import load_model
 from calc.model.model import Model
+from calc.model.presets import preset_ids
 from calc.predict import Case
 from calc.profile import Basis, Profile
 from calc.replica import replica
@@ -44,6 +45,7 @@ class Prepared:
         del settings["block_tokens"]
         return {
             **self.setup.model_dump(include=set(Setup.model_fields)),
+            "model": name if (name := deployment.model.name) in preset_ids() else self.setup.model,
             "hardware": deployment.accelerator.id,
             "engine": deployment.engine.name,
             "engine_version": deployment.release.version,

@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from calc.deployment import Deployment
-from calc.layout import common_layouts
+from calc.layout import MOST_DEVICES, common_layouts
 from calc.predict import memory_columns
 from calc.prepared import Context, Prepared, prepare
 from calc.workload import Workload
 
-MOST_DEVICES = 64
 Change = dict[str, Any]
 
 
 def remedies(prepared: Prepared, workload: Workload, context: Context) -> list[Change]:
-    """For each kind of change to the setup, the mildest that fits; or else a wider, narrower one."""
+    """The mildest change of each kind that fits; or else more devices and narrower weights."""
 
     def fits(change: Change) -> bool:
         changed = prepare(prepared.setup.model_copy(update=change), context)

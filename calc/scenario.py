@@ -15,7 +15,7 @@ from calc.engines import default_engine, default_settings, find_engine, find_rel
 from calc.layout import Layout, check_layout
 from calc.model.load import load_model
 from calc.model.model import Model
-from calc.model.precision import kv_format, weight_precision
+from calc.model.precision import for_llama_cpp, kv_format, weight_precision
 from calc.speculation import Speculation
 from calc.workload import Load, Workload
 from hardware.catalog import Catalog
@@ -102,9 +102,10 @@ class Setup(BaseModel):
         year = int(self.date[:4]) + (int(self.date[5:]) - 0.5) / 12 if self.date else None
         release = find_release(engine, self.engine_version, year)
         given = {name: value for name in _SETTINGS if (value := getattr(self, name)) is not None}
+        precision = weight_precision(model, self.weight_dtype)
         return Deployment(
             model=model,
-            precision=weight_precision(model, self.weight_dtype),
+            precision=for_llama_cpp(model, precision) if engine.name == "llama.cpp" else precision,
             kv_format=kv_format(model, self.kv_dtype),
             accelerator=accelerator,
             layout=layout,
@@ -141,11 +142,11 @@ class Traffic(BaseModel):
 
     @model_validator(mode="after")
     def _one_kind_of_load(self) -> Self:
-        if self.load is None and self.rate and self.concurrency:
+        if self.load in (None, "open") and self.rate and self.concurrency:
             raise ValueError("rate: give either rate or concurrency, not both.")
         if self.load == "open" and self.rate is None:
             raise ValueError("rate: an open load needs the requests a second that arrive.")
-        if self.load not in (None, "open") and self.rate and not self.concurrency:
+        if self.load not in (None, "open") and self.rate:
             raise ValueError(f"rate: a {self.load} load has no rate. Leave out load, or the rate.")
         return self
 
@@ -160,7 +161,11 @@ def as_number(value: float | str | None) -> float:
 
 
 def fill_workload(given: Mapping[str, Real], max_model_len: Real) -> Workload:
-    """Defaults in place of NaN. With no input length, a request fills `max_model_len`."""
+    """Defaults in place of NaN.
+
+    With no input length a request fills `max_model_len`, which is how people ask how many users
+    fit at a context. Under a rate that is only a limit.
+    """
 
     def default(name: str, value: Real) -> Real:
         return np.where(np.isnan(given[name]), value, given[name])
@@ -169,6 +174,7 @@ def fill_workload(given: Mapping[str, Real], max_model_len: Real) -> Workload:
         "output_tokens", np.fmin(DEFAULT_OUTPUT_TOKENS, np.ceil(max_model_len / 2))
     )
     filling = np.maximum(max_model_len - output_tokens, 1)
+    filling = np.where(np.isnan(given["rate"]), filling, np.minimum(filling, DEFAULT_INPUT_TOKENS))
     return Workload(**given)._replace(
         load=default("load", np.where(np.isnan(given["rate"]), Load.CLOSED, Load.OPEN)),
         concurrency=default("concurrency", 1),

@@ -115,18 +115,23 @@ def footprint(deployment: Deployment) -> Footprint:
     """Where windows differ between layers, all are charged the widest.
 
     An engine that prefills its whole batch in one pass holds activations for every token too.
+    llama.cpp gives each request a whole slot of `max_model_len`, as if that were its block.
     """
     unchunked = 0 if deployment.engine.serves else activation_bytes_per_token(deployment)
     layout = deployment.layout
     share = stage_share(deployment.architecture, layout)
+    block = deployment.settings.block_tokens
+    slot = deployment.settings.max_model_len if deployment.engine.name == "llama.cpp" else None
     stored = [kind for kind in rank_caches(deployment, layout) if kind[1].stored]
     return Footprint(
         token_bytes=unchunked
         + share * sum(n * size for n, cache, size in stored if not cache.window),
         window_bytes=share * sum(n * size for n, cache, size in stored if cache.window),
-        window=max((cache.window or 0 for _, cache, _ in stored), default=0),
+        window=max((cache.window or 0 for _, cache, _ in stored), default=0)
+        + block
+        - (slot or block),
         state_bytes=share * rank_state_bytes(deployment, layout),
-        block_tokens=deployment.settings.block_tokens,
+        block_tokens=slot or block,
     )
 
 

@@ -12,6 +12,6 @@ class Speculation(NamedTuple):
 
 
 def tokens_per_step(speculation: Speculation) -> Real:
-    """Tokens that one verified step yields: (1 − α^(k+1)) ÷ (1 − α)."""
+    """Tokens that one verified step yields: (1 − a^(k+1)) ÷ (1 − a), for k drafts."""
     rate = speculation.acceptance_rate
     return (1 - rate ** (speculation.draft_tokens + 1)) / (1 - rate)

@@ -44,13 +44,13 @@ class Step(NamedTuple):
 
     @property
     def seconds(self) -> Real:
-        rooflines = sum(soft_knee(*operator) for operator in self[:4])  # type: ignore[misc]
+        rooflines = sum(soft_knee(*operator) for operator in self[:4])
         device = rooflines + self.prefill_attention + self.elementwise
         device = device + self.communication + self.kernel_floors
         return sharp_knee(device, self.launches) + self.host
 
     def breakdown(self) -> dict[str, Real]:
-        """Seconds by cause, adding up to `seconds`. A knee is shared by the squares of its sides."""
+        """Seconds by cause, adding up to `seconds`. A knee is shared by its sides' squares."""
 
         def on_memory(operator: Operator) -> Real:
             return operator.memory**2 / np.maximum(soft_knee(*operator), 1e-30)

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from calc.deployment import Deployment
 from calc.model.blocks.attention import Attention
 from calc.model.parts import Role
+from calc.support import is_gguf
 from hardware.accelerator import Accelerator
 
 Traits: TypeAlias = tuple[tuple[str, float], ...]
@@ -20,9 +21,11 @@ MECHANISMS = {
     "context parallelism": "context parallelism",
     "data-parallel attention": "data-parallel attention",
     "speculation": "speculative decoding",
-    "prefix caching": "prefix caching",
+    "prefix caching": "prefix caching (its saving of memory is not counted)",
     "recurrent layers": "recurrent layers",
     "sparse attention": "sparse attention",
+    "bitsandbytes": "bitsandbytes weights (usually much slower than predicted)",
+    "foreign GGUF": "GGUF formats outside llama.cpp",
 }
 """What the formulas model but a profile's measurements may not have exercised."""
 
@@ -71,7 +74,7 @@ def own_scopes(deployment: Deployment) -> tuple[str, str]:
 
 
 def own_evidence(deployment: Deployment, mechanisms: list[str]) -> list[str]:
-    """What a user's measurement vouches for: first its setup and model size, then each mechanism."""
+    """What a user's row vouches for: first its setup and model size, then each mechanism."""
     broad, narrow = own_scopes(deployment)
     size = f"{deployment.architecture.params():.2g} parameters in {deployment.layout.pp} stages"
     return [f"{narrow}: {size}", *(f"{broad}: {name}" for name in mechanisms)]
@@ -93,6 +96,7 @@ def neighbourhood(deployment: Deployment) -> str:
 def mechanisms(deployment: Deployment, is_open: bool, cached: bool) -> list[str]:
     """Those of `MECHANISMS` that a result rests on."""
     layout, blocks = deployment.layout, [block for _, block in deployment.architecture.blocks]
+    formats = deployment.precision.name, deployment.kv_format.name
     used = (
         is_open,
         layout.devices > deployment.accelerator.devices_per_node,
@@ -103,6 +107,8 @@ def mechanisms(deployment: Deployment, is_open: bool, cached: bool) -> list[str]
         cached,
         any(block.states and not block.caches for block in blocks),
         any(cache.span for block in blocks for cache in block.caches),
+        deployment.precision.name == "nf4",
+        deployment.engine.name != "llama.cpp" and any(map(is_gguf, formats)),
     )
     return [name for name, is_used in zip(MECHANISMS, used, strict=True) if is_used]
 

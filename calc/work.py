@@ -73,19 +73,23 @@ def work(deployment: Deployment, layout: Layout) -> Work:
         n * s.flops_per_token for n, block in architecture.blocks for s in block.states
     )
     return Work(
-        size(*MATRICES, Role.VECTORS),
-        2 * sum(params[role] for role in MATRICES),
-        size(Role.HEAD),
-        2 * params[Role.HEAD],
-        size(Role.EXPERTS),
-        2 * params[Role.EXPERTS] * active / experts,
-        experts,
-        active,
-        *growing.tolist(),
-        *capped.tolist(),
-        cap_bytes / capped[0] if capped[0] else 0,
-        rank_state_bytes(deployment, layout),
-        state_flops / layout.tp,
+        matrix_bytes=size(*MATRICES, Role.VECTORS),
+        matrix_flops=2 * sum(params[role] for role in MATRICES),
+        head_bytes=size(Role.HEAD),
+        head_flops=2 * params[Role.HEAD],
+        expert_bytes=size(Role.EXPERTS),
+        expert_flops=2 * params[Role.EXPERTS] * active / experts,
+        experts=experts,
+        active_experts=active,
+        growing_bytes=growing[0],
+        growing_decode_flops=growing[1],
+        growing_prefill_flops=growing[2],
+        capped_bytes=capped[0],
+        capped_decode_flops=capped[1],
+        capped_prefill_flops=capped[2],
+        cap=cap_bytes / capped[0] if capped[0] else 0,
+        state_bytes=rank_state_bytes(deployment, layout),
+        state_flops=state_flops / layout.tp,
     )
 
 
@@ -111,7 +115,8 @@ def prefill_attention_flops(work: Work, position: Real) -> Real:
     ramp = np.minimum(2 * position, work.cap)
     in_reach = ramp - ramp * ramp / np.maximum(4 * position, 1)
     attention = work.growing_prefill_flops * position + work.capped_prefill_flops * in_reach
-    return attention + work.state_flops
+    flops: Real = attention + work.state_flops
+    return flops
 
 
 def weight_read_bytes(work: Work, tokens: Real) -> Real:

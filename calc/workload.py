@@ -3,7 +3,12 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from calc.arrays import Real
+
+PERCENTILES = (50, 90, 95, 99)
+_Z_99 = 2.326
 
 
 class Load(IntEnum):
@@ -25,3 +30,15 @@ class Workload(NamedTuple):
     output_cv: Real = 0.0
     arrival_cv: Real = 1.0  # of the gaps between arrivals: 1 is Poisson, more is bursty
     prefix_share: Real = 0.0  # of prompt tokens that the prefix cache already holds
+
+
+def long_request(workload: Workload) -> Real:
+    """The 99th percentile of a request's whole length, taken as log-normal too."""
+    mean = workload.input_tokens + workload.output_tokens
+    prompts, answers = (
+        workload.input_tokens * workload.input_cv,
+        workload.output_tokens * workload.output_cv,
+    )
+    variance = np.log1p((prompts * prompts + answers * answers) / (mean * mean))
+    length: Real = mean * np.exp(_Z_99 * np.sqrt(variance) - variance / 2)
+    return length

@@ -136,9 +136,9 @@ class Catalog:
         return Catalog(MappingProxyType(devices), tuple(prices.values())), changed
 
 
-def shipped_rows(name: str) -> list[dict[str, str]]:
+def shipped_rows(name: str, folder: Path = DATA) -> list[dict[str, str]]:
     """The rows of one of the package's own data files, without their empty cells."""
-    with (DATA / name).open(encoding="utf-8", newline="") as file:
+    with (folder / name).open(encoding="utf-8", newline="") as file:
         return [{key: cell for key, cell in row.items() if cell} for row in csv.DictReader(file)]
 
 
@@ -178,11 +178,6 @@ def save_additions(source: Source | Records, field: str = "catalog") -> store.St
 def save_accelerator(accelerator: Accelerator) -> None:
     """Keep a device, in place of any with its id."""
     save_additions([accelerator.model_dump(mode="json")])
-
-
-def save_offer(offer: Offer) -> None:
-    """Keep a price, in place of any for the same thing."""
-    save_additions([offer.model_dump(mode="json")])
 
 
 def remove_additions(hardware_id: str) -> store.Stored:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from hardware.accelerator import Label
 from intake.errors import unknown
 from intake.header import column_name
-from intake.values import Date, Positive, PositiveCount
+from intake.values import Date, Flag, Positive, PositiveCount
 
 PriceKind = Literal["on-demand", "spot", "reserved", "community"]
 PRICE_KINDS: tuple[PriceKind, ...] = get_args(PriceKind)
@@ -41,6 +41,7 @@ class Offer(BaseModel):
     usd_per_instance_hour: Annotated[Positive, Field(le=1e6)]
     as_of: Date
     source: Annotated[str, Field(min_length=1, max_length=1000)]
+    per_device: Flag = False  # a rate that buys any number of devices in one machine
 
     @property
     def usd_per_device_hour(self) -> float:

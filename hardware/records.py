@@ -94,6 +94,7 @@ def offer_from(addition: Addition, find: Callable[[str], Accelerator]) -> Offer:
         if "usd_per_device_hour" in given:
             given["usd_per_instance_hour"] = _instance_price(given, devices)
             del given["usd_per_device_hour"]
+            given.setdefault("per_device", not given.keys() & {"devices", "instance"})
     except InputError as error:
         raise InputError(f"{addition.where}: {error}") from None
     if _COMMUNITY.search(f"{given.get('provider')} {given.get('instance')}"):

@@ -5,9 +5,22 @@ returns what its `--json` prints. They load on first use, which keeps start-up q
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from intake.errors import InputError
+
+if TYPE_CHECKING:
+    from infercalc.api.calibrate import calibrate
+    from infercalc.api.compare import compare
+    from infercalc.api.estimate import estimate
+    from infercalc.api.hardware import hardware
+    from infercalc.api.loadtest import loadtest
+    from infercalc.api.measure import measure
+    from infercalc.api.model import model
+    from infercalc.api.plan import plan
+    from infercalc.api.runs import import_files, runs
+    from infercalc.api.sweep import sweep
+    from infercalc.api.validate import validate
 
 __version__ = "1.0.0"
 
@@ -26,7 +39,22 @@ _MODULES = {
     "validate": "validate",
 }
 
-__all__ = ["InputError", "__version__"]
+__all__ = [
+    "InputError",
+    "__version__",
+    "calibrate",
+    "compare",
+    "estimate",
+    "hardware",
+    "import_files",
+    "loadtest",
+    "measure",
+    "model",
+    "plan",
+    "runs",
+    "sweep",
+    "validate",
+]
 
 
 def __getattr__(name: str) -> Any:

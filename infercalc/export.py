@@ -13,6 +13,7 @@ from typing import Any
 
 from intake.table import FORMULA_START
 
+LIST_SEPARATOR = " | "
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][+-]?\d+)?")
 _PLAIN_PUNCTUATION = str.maketrans("×−–’", "x--'")
 
@@ -41,7 +42,7 @@ def _text(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, list):
-        return "; ".join(map(_text, value)).translate(_PLAIN_PUNCTUATION)
+        return LIST_SEPARATOR.join(map(_text, value)).translate(_PLAIN_PUNCTUATION)
     return json.dumps(value) if isinstance(value, dict | bool) else str(value)
 
 

@@ -51,11 +51,6 @@ def gib(size_bytes: float | None) -> str:
     return _with_unit(size_bytes, 2**30, " GiB")
 
 
-def gb(size_bytes: float | None) -> str:
-    """Bytes in decimal GB, as files and bandwidth are counted."""
-    return _with_unit(size_bytes, 1e9, " GB")
-
-
 def size(size_bytes: float | None) -> str:
     """Bytes in the binary unit that suits them: 128 KiB, 79.6 GiB."""
     return _scaled(size_bytes, {" B": 1, " KiB": 2**10, " MiB": 2**20, " GiB": 2**30})

@@ -1,5 +1,6 @@
 """An estimate's answer, in a sentence or two."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,9 +12,9 @@ Result = Mapping[str, Any]
 
 def with_range(result: Result, key: str, form: Callable[[float | None], str]) -> str:
     """A figure and its 80% range: `13 ms (11 ms to 15 ms)`."""
-    if result[key] is None:
-        return form(None)
     high = result[f"{key}_high"]
+    if result[key] is None or high == result[f"{key}_low"]:
+        return form(result[key])
     upper = "unbounded" if high is None else form(high)
     return f"{form(result[key])} ({form(result[f'{key}_low'])} to {upper})"
 
@@ -36,6 +37,12 @@ def verdict(result: Result, deployment: Deployment) -> str:
     setup = f"{deployment.model.name} on {result['devices']} × {deployment.accelerator.name}"
     tokens = show.count(result["input_tokens"] + result["output_tokens"])
     room = f"{plural(result['max_concurrency'], 'user')} at {tokens} tokens"
+    if (limit := result["max_num_seqs"] * result["dp"]) < result["max_concurrency"]:
+        room += f" (max_num_seqs runs {show.count(limit)} at once)"
+    if result["input_tokens"] + result["output_tokens"] > (
+        deployment.model.max_context or math.inf
+    ):
+        room += ", which is past the model's context"
     if result["fits"]:
         return f"{setup} fits, with room for {room}. {_speed(result)}"
     short = f"{show.gib(result['short_bytes_per_device'])} short on each device"
@@ -57,16 +64,17 @@ def _speed(result: Result) -> str:
     cost = "; the catalog has no price for it"
     if result["usd_per_hour"]:
         cost = f", for {with_range(result, 'usd_per_m_output_tokens', show.usd)} a million"
+    first = f" after {show.ms(result['ttft_ms'])} to the first" if result["load"] == "open" else ""
     return (
         f"{load} {with_range(result, 'output_tok_s', show.number)} output tokens/s "
-        f"at {show.ms(result['tpot_ms'])} a token{cost}."
+        f"at {show.ms(result['tpot_ms'])} a token{first}{cost}."
     )
 
 
 def _fixes(result: Result) -> str:
     fixes = [" and ".join(f"{k} {v}" for k, v in each.items()) for each in result["remedies"]]
-    if 0 < result["max_context"] < result["input_tokens"] + result["output_tokens"]:
-        fixes.append(f"{show.count(result['max_context'])} tokens a request")
+    if 0 < result["longest_context"] < result["input_tokens"] + result["output_tokens"]:
+        fixes.append(f"{show.count(result['longest_context'])} tokens a request")
     if not fixes:
         return "It needs a device with more memory."
     return f"It would fit with {', or '.join(fixes)}."

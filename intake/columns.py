@@ -45,7 +45,8 @@ def read_columns(
     places = {name: place for place, name in enumerate(header.columns) if name in wanted}
     seen: dict[str, dict[str, int]] = {name: defaultdict(count().__next__) for name in places}
     codes = {name: array("i") for name in places}
-    rows, broken = 0, {}
+    rows = 0
+    broken: dict[int, InputError] = {}
     while numbered := list(islice(scanned, _BLOCK_ROWS)):
         lines, block = zip(*numbered, strict=True)
         broken |= {rows + lines.index(line): ragged.pop(line) for line in list(ragged)}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from calc import roofline
 from calc.arrays import Array, stack, take
@@ -41,7 +42,7 @@ def predicted_columns(rows: Rows) -> Columns:
     return estimate_columns(rows.setups, rows.which, rows.workload, np.full(len(rows), 95.0))
 
 
-def measured_mbu(rows: Rows, predicted: Columns) -> tuple[Array, Array]:
+def measured_mbu(rows: Rows, predicted: Columns) -> tuple[Array, NDArray[np.bool_]]:
     """MBU from the measured TPOT, and whether that TPOT had to be derived from a throughput.
 
     The batch is the users; where they queue or arrive at random, it follows from the measured

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from calc.workload import PERCENTILES
 from intake import values
 from intake.values import Flag
 
-PERCENTILES = (50, 90, 95, 99)
 MOST_FAILURES = 0.1
 MOST_CACHED = 0.2
 
@@ -30,12 +30,13 @@ def _lower(value: object) -> object:
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Word = Annotated[Name, BeforeValidator(_lower)]
 Text = Annotated[str, Field(max_length=5000)]
-Degree = Annotated[values.PositiveCount, Field(le=4096)]
+Degree = Annotated[values.PositiveCount, Field(le=1024)]
 Count = Annotated[values.PositiveCount, Field(le=10**9)]
 Tokens = Annotated[values.Number, Field(ge=1, le=1e8)]
 Positive = Annotated[values.Positive, Field(le=1e15)]
 Amount = Annotated[values.NonNegative, Field(le=1e15)]
 Bytes = Annotated[values.Count, Field(ge=0, le=10**16)]
+Date = Annotated[str, BeforeValidator(_month_or_day)]
 Share = values.Fraction
 Load = Annotated[Literal["static", "closed", "saturated", "open"], BeforeValidator(_lower)]
 
@@ -50,7 +51,7 @@ class Measurement(BaseModel):
     id: Text = ""
     source: Text = ""
     url: Text = ""
-    date: Annotated[str, BeforeValidator(_month_or_day)] | None = None  # YYYY-MM, or with the day
+    date: Date | None = None  # YYYY-MM, or with the day
     engine: Word = "vllm"
     engine_version: Name | None = None
     model: Name

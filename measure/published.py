@@ -1,6 +1,5 @@
 """The published measurements that ship with infercalc. docs/accuracy.md credits their authors."""
 
-import csv
 import math
 from functools import cache
 from pathlib import Path
@@ -10,7 +9,7 @@ from calc.deployment import Deployment
 from calc.model.load import load_model
 from calc.model.sizes import params_active, params_text
 from calc.workload import Load, Workload
-from hardware.catalog import shipped_catalog
+from hardware.catalog import shipped_catalog, shipped_rows
 
 if TYPE_CHECKING:
     from measure.measurement import Measurement
@@ -23,22 +22,21 @@ _SATURATED_USERS = 256  # stands in for an unknown batch when loads are compared
 
 
 @cache
-def shipped_rows(name: str) -> list[dict[str, str]]:
-    with (DATA / name).open(encoding="utf-8", newline="") as file:
-        return [{key: cell for key, cell in row.items() if cell} for row in csv.DictReader(file)]
+def data_rows(name: str) -> list[dict[str, str]]:
+    return shipped_rows(name, DATA)
 
 
 @cache
 def published() -> tuple["Measurement", ...]:
     from measure.measurement import Measurement
 
-    return tuple(map(Measurement.model_validate, shipped_rows("published.csv")))
+    return tuple(map(Measurement.model_validate, data_rows("published.csv")))
 
 
 def nearest(deployment: Deployment, workload: Workload, count: int = 3) -> list[dict[str, Any]]:
     """The measurements most like a scenario, on its device or else one of its generation."""
     devices, accelerator = shipped_catalog().accelerators, deployment.accelerator
-    rows = shipped_rows("published.csv")
+    rows = data_rows("published.csv")
     candidates = [row for row in rows if row["hardware"] == accelerator.id] or [
         row for row in rows if devices[row["hardware"]].architecture == accelerator.architecture
     ]

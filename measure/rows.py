@@ -38,8 +38,7 @@ class Rows:
 
 def scenario_of(measurement: Measurement) -> Scenario:
     fields = measurement.model_dump(include=_SHARED_FIELDS, exclude_none=True)
-    if measurement.load != "open":
-        fields.pop("rate", None)
+    fields.pop("concurrency" if measurement.load == "open" else "rate", None)
     return validated(Scenario, {**fields, "prefix_share": min(measurement.cached_share or 0, 0.99)})
 
 

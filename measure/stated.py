@@ -17,7 +17,7 @@ from hardware.catalog import load_catalog
 from intake.errors import InputError
 from intake.home import home
 from intake.text import write_atomically
-from measure.measurement import Count, Degree, Name
+from measure.measurement import Count, Date, Degree, Name
 
 USUAL = {"engine": "vllm", "tp": 1}
 """What is assumed, and said to be, where neither the user nor the source tells."""
@@ -32,6 +32,7 @@ class Stated(BaseModel):
     hardware: Name | None = None
     engine: Name | None = None
     engine_version: Name | None = None
+    date: Date | None = None
     weight_dtype: Name | None = None
     kv_dtype: Name | None = None
     tp: Degree | None = None
@@ -73,7 +74,8 @@ def completed(
             wanted.append(f"{said}, which does not identify it: give --{name}.")
     if wanted:
         raise InputError(" ".join(sentence[0].upper() + sentence[1:] for sentence in wanted))
-    model = load_model(fields["model"])
+    # A local model has an absolute name by now; an id must not become a folder that is so named.
+    model = load_model(fields["model"], local=Path(fields["model"]).is_absolute())
     if "weight_dtype" in fields:
         fields["weight_dtype"] = weight_precision(model, fields["weight_dtype"]).name
     if "kv_dtype" in fields:

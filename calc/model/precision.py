@@ -205,6 +205,17 @@ def _gguf_precision(name: str, architecture: Architecture) -> Precision:
     return Precision(name, "fp16", (*formats, (Role.ROUTER, full), (Role.VECTORS, full)))
 
 
+def for_llama_cpp(model: Model, precision: Precision) -> Precision:
+    """MXFP4 as it is published in GGUF: the experts as they are, and other matrices in Q8_0.
+
+    A file at hand is taken as it is.
+    """
+    if precision.name != "mxfp4" or model.checkpoint_bytes:
+        return precision
+    others = dict(_gguf_precision("q8_0", model.architecture).formats)
+    return replace(precision, formats=tuple((others | dict(precision.formats)).items()))
+
+
 def kv_format(model: Model, kv_dtype: str | None) -> Format:
     """The cache's format. By default it is as wide as the activations."""
     name = dtype_name(kv_dtype or "auto")

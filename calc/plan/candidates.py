@@ -15,11 +15,11 @@ from calc.model.precision import kv_format, weight_precision
 from calc.plan.demand import Demand
 from calc.plan.layouts import layouts
 from calc.plan.question import Question
-from calc.plan.support import obstacle, usual_engine
 from calc.predict import Case
 from calc.prepared import Context, Prepared, prepare
 from calc.scenario import Setup
 from calc.shard import sequences_held
+from calc.support import obstacle, usual_engine
 from intake.errors import InputError
 
 SEQUENCE_LIMITS = (16, 64, 256, 1024)

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import NamedTuple
 
+from calc.budget import budget
 from calc.deployment import Deployment
 from calc.model.precision import WIDE
+from calc.shard import footprint, sequences_held
 
 Flags = dict[str, object]  # True stands alone; None and False are left out
 
@@ -148,13 +150,16 @@ def _trtllm(deployment: Deployment) -> Flags:
 
 
 def _llama_cpp(deployment: Deployment) -> Flags:
-    """The server splits its context evenly among the slots."""
+    """The server splits its context evenly among the slots, and allocates all of it at once."""
     layout, settings, cache = deployment.layout, deployment.settings, deployment.kv_format.name
+    length = settings.max_model_len or 0
+    held = sequences_held(footprint(deployment), budget(deployment).pool, length)
+    slots = max(min(settings.max_num_seqs, int(held)), 1)
     return {
         "-ngl": 999,
         "-sm": "row" if layout.tp > 1 else "layer" if layout.pp > 1 else "none",
-        "-c": settings.max_num_seqs * (settings.max_model_len or 0),
-        "-np": settings.max_num_seqs,
+        "-c": slots * length,
+        "-np": slots,
         "-b": settings.max_num_batched_tokens,
         "-ctk": _GGML_NAMES.get(cache, cache),
         "-ctv": _GGML_NAMES.get(cache, cache),

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from itertools import product
 
 from calc.deployment import Deployment
-from calc.layout import Layout, check_layout, common_layouts, expert_degrees
+from calc.layout import MOST_DEVICES, Layout, check_layout, common_layouts, expert_degrees
 from calc.plan.question import Question
 from calc.shard import weight_bytes_per_device
 from intake.errors import InputError
 
-MOST_DEVICES = 64
 WIDEST_TP = 16
 CROWDED = 0.5  # of memory in weights: a replica with more may gain from another stage
 

@@ -10,11 +10,11 @@ from calc.engines import find_engine
 from calc.layout import Layout, common_layouts, tensor_degrees
 from calc.model.precision import kv_format, weight_precision
 from calc.plan.question import Several
-from calc.plan.support import obstacle
 from calc.predict import memory_columns
 from calc.prepared import Context, Prepared, prepare
 from calc.remedies import MOST_DEVICES
 from calc.scenario import Name, Scenario, Share
+from calc.support import obstacle
 from calc.workload import Load, Workload
 from intake.errors import InputError
 from intake.values import PositiveCount

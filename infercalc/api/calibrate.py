@@ -22,7 +22,6 @@ from measure.rows import METRICS, Rows, to_rows
 
 MAX_ROWS = 5000
 MAX_SCOPES = 20
-FAR_OFF = 1.5  # a left-out row this many times from its prediction is pointed out
 
 
 def calibrate(
@@ -42,7 +41,8 @@ def calibrate(
         measurements, damaged = store.load()
         if not measurements:
             raise InputError(
-                "measurements: none are stored. Give a CSV file, or run measure, loadtest or import first."
+                "measurements: none are stored. Give a CSV file, or run measure, loadtest or "
+                "import first."
             )
     name = Path(out).stem[:200] if out else "calibrated"
     result = calibrate_in(make_context(profile, catalog), measurements, name)
@@ -59,7 +59,7 @@ def calibrate_in(
     found = calibration.calibrate(rows, context.profile, name)
     if len(rows) == 1:
         warnings.append("One row cannot be checked against others, so the range stays as it was.")
-    for row in np.flatnonzero((np.abs(found.after) > np.log(FAR_OFF)).any(axis=1)):
+    for row in np.flatnonzero((np.abs(found.after) > np.log(calibration.FAR_OFF)).any(axis=1)):
         warnings.append(f"{_label(rows.measurements[row])} is far from what the other rows imply.")
     return {
         "rows": len(rows),
@@ -98,17 +98,15 @@ def _usable(measurements: list[Measurement], context: Context) -> tuple[Rows, li
         raise InputError(f"measurements: no row can be fitted to. {' '.join(warnings[:3])}".strip())
     if len({own_scopes(each.deployment)[0] for each in rows.setups}) > MAX_SCOPES:
         raise InputError(
-            f"measurements: more than {MAX_SCOPES} pairs of engine and device. Calibrate for those you use."
+            f"measurements: more than {MAX_SCOPES} pairs of engine and device. Calibrate for "
+            "those you use."
         )
     return rows, warnings
 
 
 def _label(row: Measurement) -> str:
-    return (
-        f"Row {row.id}"
-        if row.id
-        else f"The row with {row.input_tokens:g} tokens in and {row.concurrency or row.rate or 'endless'} users"
-    )
+    load = f"{row.concurrency} users" if row.concurrency else f"the {row.load} load"
+    return f"Row {row.id}" if row.id else f"The row with {row.input_tokens:g} tokens in and {load}"
 
 
 def _median(errors: Array) -> float | None:

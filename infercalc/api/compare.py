@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from calc.cost import usd_per_million
-from calc.deployment import Deployment
 from calc.plan.cautions import quality_warnings
-from calc.plan.support import obstacle
 from calc.prepared import Context, Prepared, prepare
 from calc.roofline import latency
 from calc.scenario import Scenario
@@ -70,11 +68,13 @@ def _estimated(context: Context, given: Row, change: Change, load: Workload) -> 
     inputs = given | change.inputs
     result = estimate_in(context, inputs)
     scenario = Scenario.model_validate(inputs)
-    prepared = prepare(scenario, context, cached=scenario.prefix_share > 0)
+    prepared = prepare(scenario, context, result["load"] == "open", scenario.prefix_share > 0)
     row = {
         "change": change.title,
         "kind": change.kind,
-        "backed": not prepared.unbacked and prepared.basis != "unmeasured",
+        "backed": bool(result["tpot_ms"])
+        and not prepared.unbacked
+        and prepared.basis != "unmeasured",
         "note": None if result["fits"] and result["ttft_ms"] else result["verdict"],
         "replicas": change.replicas,
         **{name: result[name] for name in _KEPT},
@@ -86,16 +86,9 @@ def _estimated(context: Context, given: Row, change: Change, load: Workload) -> 
     }
     row |= {name: row[name] and row[name] * scale for name, scale in scales.items()}
     row["warnings"] = [*row["warnings"], *quality_warnings(prepared.deployment)]
-    if reason := _obstacle(prepared.deployment):
-        row["warnings"].append(f"No server could be started this way: {reason}.")
     if scenario.draft_tokens and row["tpot_ms"] and change.kind in ("baseline", "speculation"):
         row |= _drafting(prepared, load, row["running"])
     return row
-
-
-def _obstacle(deployment: Deployment) -> str | None:
-    formats = deployment.precision.name, deployment.kv_format.name
-    return obstacle(deployment.engine, deployment.accelerator, *formats)
 
 
 def _drafting(prepared: Prepared, load: Workload, running: float) -> Row:

@@ -14,6 +14,8 @@ from calc.prepared import Context, Prepared, prepare
 from calc.scenario import LOADS, Scenario, Setup, Traffic, as_number, fill_workload
 from calc.table import estimate_columns, traffic_columns
 from calc.workload import Load
+from infercalc import __version__
+from infercalc.export import LIST_SEPARATOR
 from intake.errors import InputError
 from intake.values import validated
 
@@ -85,7 +87,7 @@ def spread(values: Sequence[Any], codes: Index) -> Any:
         return np.array(values, float)[codes]
     places, names = pd.factorize(np.array(values, object))
     small = places.astype(np.min_scalar_type(-len(values)))
-    return pd.Categorical.from_codes(small[codes], names, validate=False)
+    return pd.Categorical.from_codes(small[codes], pd.Index(names), validate=False)
 
 
 def _estimates(
@@ -95,10 +97,13 @@ def _estimates(
     limits = np.array([as_number(each.setup.max_model_len) for each in setups])
     workload = fill_workload(given, limits[which])
     results = estimate_columns(setups, which, workload, percentile)
+    for values in results.values():
+        if values.dtype.kind == "f":
+            values[np.isinf(values)] = np.nan  # as `estimate` gives None
     shown, pairs = pd.factorize(which << len(LOAD_WARNINGS) | results.pop("flags"))
     notes = [setup_warnings(each, context) for each in setups]
     warnings = [
-        "; ".join([*load_warnings(pair), *notes[pair >> len(LOAD_WARNINGS)]])
+        LIST_SEPARATOR.join([*load_warnings(pair), *notes[pair >> len(LOAD_WARNINGS)]])
         for pair in pairs.tolist()
     ]
 
@@ -111,6 +116,9 @@ def _estimates(
         "load": spread(LOADS, np.asarray(workload.load).astype(np.intp)),
         **results,
         **by_setup([each.facts() for each in setups]),
+        **by_setup(
+            [{"profile": context.profile.name, "infercalc_version": __version__}] * len(setups)
+        ),
         "warnings": spread(warnings, shown),
     }
     users = np.asarray(workload.concurrency).astype(np.int32)

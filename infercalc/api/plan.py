@@ -81,6 +81,7 @@ def plan_in(
         if plans
         else words.no_plan_verdict(found, report["unpriced"], misses),
         "api": words.api_verdict(plans[0]) if has_api else None,
+        "is_reverse": question.is_reverse,
         "closest": misses,
         "left_out": _left_out(found),
         "demand": asdict(found.demand),

@@ -1,6 +1,7 @@
 """Estimates for a grid of scenarios, or for the rows of a file."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sized
 from difflib import get_close_matches
 from typing import Any
@@ -17,6 +18,7 @@ from intake.errors import InputError, unknown
 from intake.text import Progress
 
 MAX_POINTS = 5_000_000
+_REMARKS = ("source", "url", "stat", "note")
 _ALIASES = {
     "gpu": "hardware",
     "accelerator": "hardware",
@@ -46,7 +48,12 @@ def sweep(
     whose gaps the other inputs fill.
     """
     context = make_context(profile, catalog)
-    return sweep_in(context, inputs) if rows is None else rows_in(context, rows, inputs)[0]
+    if rows is None:
+        return sweep_in(context, inputs)
+    frame, doubts = rows_in(context, rows, inputs)
+    if doubts:
+        warnings.warn(" ".join(doubts), stacklevel=2)
+    return frame
 
 
 def sweep_in(context: Context, inputs: Mapping[str, Any]) -> pd.DataFrame:
@@ -90,11 +97,15 @@ def rows_in(
     frame = estimate_frame(context, columns, Failures(table.rows, table.broken))
     ids = columns.get("id") or Coded([None], np.zeros(table.rows, np.intp))
     frame.insert(0, "id", spread(ids.values, ids.codes))
+    ignored = [name for name in table.ignored if name not in frame and name not in _REMARKS]
     absent = [name for name in Scenario.model_fields if name not in table.columns]
-    doubts = [
-        f"The column {heading!r} is ignored. Was {close[0]!r} meant?"
-        for heading in table.ignored
-        if heading not in frame and (close := get_close_matches(heading, absent, 1, 0.8))
+    doubts = [f"These columns are not inputs, and are ignored: {', '.join(ignored)[:300]}."] * bool(
+        ignored
+    )
+    doubts += [
+        f"Was {close[0]!r} meant by {name!r}?"
+        for name in ignored
+        if (close := get_close_matches(name, absent, 1, 0.8))
     ]
     return frame, doubts
 

@@ -9,8 +9,9 @@ import typer
 
 from infercalc import dashboard
 from infercalc.cli import output
-from infercalc.dashboard.access import TRUST_VARIABLE, is_loopback
+from infercalc.dashboard.access import TRUST_VARIABLE
 from intake.errors import InputError
+from intake.hosts import is_loopback
 
 OPTIONS = {
     "server.headless": "true",

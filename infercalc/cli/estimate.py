@@ -12,27 +12,13 @@ from infercalc.api.estimate import estimate_in
 from infercalc.cli import output
 from infercalc.cli.flags import CatalogFlag, ProfileFlag, given, with_flags
 from infercalc.cli.output import CsvFlag, JsonFlag
+from infercalc.glossary import MEASUREMENT_HEADINGS
 from infercalc.verdict import price_note, with_range
 
 FromFlag = Annotated[
     Path | None,
     typer.Option("--from", metavar="ROWS.csv", help="A scenario a row; flags fill its gaps."),
 ]
-_NEAREST = {
-    "model": "Model",
-    "hardware": "Hardware",
-    "tp": "TP",
-    "engine": "Engine",
-    "weight_dtype": "Weights",
-    "load": "Load",
-    "concurrency": "Users",
-    "input_tokens": "In",
-    "output_tokens": "Out",
-    "ttft_ms": "TTFT ms",
-    "tpot_ms": "TPOT ms",
-    "output_tok_s": "Tok/s",
-    "source": "Source",
-}
 
 
 @with_flags(Scenario)
@@ -62,7 +48,7 @@ def _show(result: dict[str, Any]) -> None:
             output.print_fields({f"{label:<22}": value for label, value in section.items()})
     if result["nearest"] and result["tpot_ms"]:
         output.say()
-        output.print_table(result["nearest"], _NEAREST, "Nearest real measurements")
+        output.print_table(result["nearest"], MEASUREMENT_HEADINGS, "Nearest real measurements")
     for warning in result["warnings"]:
         output.warn(warning)
 
@@ -79,7 +65,7 @@ def _memory(result: dict[str, Any]) -> dict[str, str]:
         "  KV pool": f"{show.gib(result['kv_pool_bytes_per_device'])}, "
         f"{show.count(result['kv_tokens'])} tokens in the engine's log",
         "Most users": show.count(result["max_concurrency"]),
-        "Longest context": f"{show.count(result['max_context'])} tokens each, for these users",
+        "Longest context": f"{show.count(result['longest_context'])} tokens each, for these users",
     }
 
 

@@ -29,7 +29,7 @@ def show(report: Row, all_plans: bool) -> None:
         output.say(report["verdict"])
         output.say()
         most = None if all_plans else SHOWN
-        _table(plans[:most], {}, _is_reverse(report))
+        _table(plans[:most], {}, report["is_reverse"])
         output.say("* No other plan is both better value and quicker.")
         if hidden := len(plans) - len(plans[:most]):
             output.say(f"{plural(hidden, 'more plan')}: see --all-plans, --json or --csv.")
@@ -56,15 +56,11 @@ def explain(report: Row, *, as_json: bool, named: bool) -> None:
         output.warn(prefix + warning)
 
 
-def _is_reverse(report: Row) -> bool:
-    return not (report["demand"]["rate"] or report["demand"]["users"])
-
-
 def _unpriced(report: Row) -> str:
     """Without a price a budget buys no known number, so only the devices are named."""
     rows, fleets = report["unpriced"], dict[str, str]()
     for row in rows:
-        count = "" if _is_reverse(report) else f"{form.count(row['devices'])} × "
+        count = "" if report["is_reverse"] else f"{form.count(row['devices'])} × "
         precision = f" in {row['weight_dtype']}" if _varies(rows, "weight_dtype") else ""
         fleets.setdefault(row["hardware"], count + _device(row) + precision)
     named = ", ".join(list(fleets.values())[:SHOWN])

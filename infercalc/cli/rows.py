@@ -13,7 +13,7 @@ import pandas as pd
 from calc.prepared import Context
 from infercalc.api.sweep import rows_in
 from infercalc.cli import output
-from infercalc.export import csv_cell
+from infercalc.export import LIST_SEPARATOR, csv_cell
 from intake.text import write_atomically
 
 BLOCK_ROWS = 20_000
@@ -73,22 +73,23 @@ def _print_table(frame: pd.DataFrame) -> None:
         if "warnings" in frame
         else 0
     )
-    output.note(f"{warned:,} rows have warnings. --csv and --json give them, with the ranges.")
+    output.note(f"Rows with warnings: {warned:,}. --csv and --json give them, with the ranges.")
 
 
 def _print_json(frame: pd.DataFrame) -> None:
     for number, block in enumerate(_blocks(frame)):
         if "warnings" in block:
             texts = block["warnings"].astype(object)
-            block = block.assign(warnings=[split_warnings(text) for text in texts.fillna("")])
+            block = block.assign(
+                warnings=texts.map(
+                    lambda cell: (
+                        cell.split(LIST_SEPARATOR) if isinstance(cell, str) and cell else []
+                    )
+                )
+            )
         text = block.to_json(orient="records", double_precision=15)
         sys.stdout.write(("," if number else "[") + text[1:-1])
     print("]")
-
-
-def split_warnings(cell: str) -> list[str]:
-    """A cell's warnings as a list again. Each ends in a full stop."""
-    return [f"{text.removesuffix('.')}." for text in cell.split(".; ") if text]
 
 
 def _csv_blocks(frame: pd.DataFrame) -> Iterator[bytes]:
@@ -105,9 +106,7 @@ def _csv_blocks(frame: pd.DataFrame) -> Iterator[bytes]:
     yield (",".join(frame.columns) + "\n").encode()
     for block in _blocks(frame):
         guarded = {str(name): column[block[name].cat.codes] for name, column in cells.items()}
-        table = pyarrow.Table.from_pandas(
-            block.assign(**guarded).replace(np.inf, np.nan), preserve_index=False
-        )
+        table = pyarrow.Table.from_pandas(block.assign(**guarded), preserve_index=False)
         out = io.BytesIO()
         pyarrow.csv.write_csv(table, out, pyarrow.csv.WriteOptions(include_header=False))
         yield out.getvalue()

@@ -22,6 +22,7 @@ STATED = {
     "hardware": "The device that it ran on, from `infercalc hardware`.",
     "engine": "The engine that served it, such as vllm, sglang, trtllm or llama.cpp.",
     "engine_version": "The engine's version.",
+    "date": "When it ran, as YYYY-MM or a day; stands in for an unknown version.",
     "weight_dtype": "The weights' format, if not the checkpoint's own.",
     "kv_dtype": "The KV cache's format.",
     "tp": "Tensor-parallel degree.",

@@ -10,18 +10,20 @@ from infercalc import formatting as show
 from infercalc.cli import output
 from infercalc.cli.flags import CatalogFlag, ProfileFlag
 from infercalc.cli.output import CsvFlag, JsonFlag
-from infercalc.glossary import METRICS
+from infercalc.glossary import MEASUREMENT_HEADINGS, METRICS
 
 SHOWN_ROWS = 40
-_SETUP = {
-    "model": "Model",
-    "hardware": "Hardware",
-    "tp": "TP",
-    "engine": "Engine",
-    "concurrency": "Users",
-    "input_tokens": "In",
-    "output_tokens": "Out",
-}
+_SETUP = (
+    "model",
+    "hardware",
+    "tp",
+    "pp",
+    "engine",
+    "weight_dtype",
+    "concurrency",
+    "input_tokens",
+    "output_tokens",
+)
 _FIGURES = {"mbu": "MBU", "ttft_ms": "TTFT ms", "tpot_ms": "TPOT ms", "output_tok_s": "Tok/s"}
 _ERRORS = {
     "median": "Median",
@@ -62,14 +64,21 @@ def command(
 def _show(result: dict[str, Any]) -> None:
     rows = result["rows"]
     sample = rows[:: -(-len(rows) // SHOWN_ROWS)]
-    columns = dict(_SETUP)
+    columns = {key: MEASUREMENT_HEADINGS.get(key, key.upper()) for key in _SETUP}
+    if any(row["rate"] for row in sample):
+        columns["rate"] = "Requests/s"
     for key, title in _FIGURES.items():
         if any(row.get(key) for row in sample):
             columns |= {key: f"{title} measured", f"predicted_{key}": "predicted"}
     part = (
         f"{len(sample)} of {len(rows):,} rows; --csv gives all" if len(sample) < len(rows) else None
     )
-    output.print_table(sample, columns, part)
+    shares = [
+        {key: show.percent(row.get(key)) for key in ("mbu", "predicted_mbu")} for row in sample
+    ]
+    output.print_table(
+        [row | each for row, each in zip(sample, shares, strict=True)], columns, part
+    )
     seen = ", which was fitted to them (in-sample)" if result["in_sample"] else ""
     _show_errors(
         result["errors"], f"Errors on these rows, with the profile {result['profile']}{seen}"

@@ -1,19 +1,13 @@
 """Whether a visitor may use the server's files, devices and stored data."""
 
-import ipaddress
 import os
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from intake.hosts import is_loopback
+
 TRUST_VARIABLE = "INFERCALC_TRUST_VISITORS"
 _PROXY_HEADERS = {"forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"}
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 def is_trusted(bound_address: str | None, headers: Mapping[str, str]) -> bool:

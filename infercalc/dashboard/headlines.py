@@ -63,7 +63,7 @@ def estimate_cards(result: Result) -> list[Card]:
 
 
 def _room(result: Result) -> dict[str, tuple[str, str, str]]:
-    longest = result["max_context"]
+    longest = result["longest_context"]
     detail = f"Longest context now: {show.count(longest)}" if longest else "No room for a cache"
     return {"max_concurrency": ("Most users", show.count(result["max_concurrency"]), detail)}
 

@@ -52,7 +52,7 @@ def main() -> None:
     accuracy = {
         "pairs": error_summary(rows, trials[0].errors),
         "publishers": error_summary(rows, trials[1].errors),
-        "ranges": coverage_summary(unseen.errors, folds.nested_coverage(rows, outer, tick)),
+        "ranges": coverage_summary(unseen.errors, folds.nested_widths(rows, outer, tick)),
     }
     ACCURACY.write_text(json.dumps(accuracy, indent=1) + "\n", encoding="utf-8")
     print(f"\nWrote {SHIPPED.name} and {ACCURACY.name}", file=sys.stderr)

@@ -13,7 +13,8 @@ from measure.fit.kernels import probe_readings
 from measure.fit.solver import Evidence, fit, log_errors
 from measure.rows import Rows
 
-NOISE = np.array([0.06, 0.025, 0.025])  # about what separates two runs of one setup
+NOISE = np.array([0.1, 0.04, 0.04])  # about what separates two runs of one setup
+FAR_OFF = 1.5  # a row this many times from its prediction vouches for nothing
 MOST_FOLDS = 8
 PROBE_SPREAD = 0.15
 NARROWEST = Ranges(1.08, 1.15, 1.05, 1.05)
@@ -36,8 +37,12 @@ def calibrate(rows: Rows, start: Profile, name: str) -> Calibration:
         profile = fit_own(rows, everything[folds != fold], start)
         after[folds == fold] = log_errors(rows, everything[folds == fold], profile)
     scopes = {own_scopes(each.deployment)[0] for each in rows.setups}
+    fitted = fit_own(rows, everything, start)
+    explained = ~(np.abs(log_errors(rows, everything, fitted)) > np.log(FAR_OFF)).any(axis=1)
     vouched = {
-        key for each in rows.setups for key in own_evidence(each.deployment, each.mechanisms)
+        key
+        for place in np.unique(rows.which[explained])
+        for key in own_evidence(rows.setups[place].deployment, rows.setups[place].mechanisms)
     }
     update = {
         "name": name,
@@ -46,7 +51,6 @@ def calibrate(rows: Rows, start: Profile, name: str) -> Calibration:
         "calibrated": sorted({*start.calibrated, *scopes}),
         "own": sorted({*start.own, *vouched}),
     }
-    fitted = fit_own(rows, everything, start)
     return Calibration(Profile(**{**fitted.model_dump(), **update}), before, after)
 
 
@@ -94,7 +98,7 @@ def _ranges(rows: Rows, start: Profile, errors: Array) -> Ranges:
 
     Throughput and TPOT rest on the same steps, so each stands in where the other is unmeasured.
     """
-    old = np.max([start.ranges_for(each.basis) for each in rows.setups], axis=0)
+    old = np.max([start.ranges[each.basis] for each in rows.setups], axis=0)
     errors = by_range(rows, np.arange(len(rows)), errors)
     errors[:, 2:] = np.where(np.isnan(errors[:, 2:]), errors[:, :1:-1], errors[:, 2:])
     own = np.array(range_factors(errors, np.array(NARROWEST).tolist(), fewest=1))

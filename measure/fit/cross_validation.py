@@ -19,9 +19,9 @@ Tick = Callable[[], None]
 
 
 class HeldOut(NamedTuple):
-    """For the rows at `index`: ln(predicted ÷ measured), and how near the other rows came."""
+    """For the rows at `places`: ln(predicted ÷ measured), and how near the other rows came."""
 
-    index: Index
+    places: Index
     errors: Array
     basis: NDArray[np.object_]
 
@@ -73,15 +73,15 @@ def joined(parts: Sequence[HeldOut]) -> HeldOut:
 def earned_ranges(rows: Rows, trials: Sequence[HeldOut]) -> dict[Basis, Ranges]:
     """Each tier's ranges from the held-out rows that fell in it; never narrower than the last."""
     held = joined(trials)
-    errors = by_range(rows, held.index, held.errors)
+    errors = by_range(rows, held.places, held.errors)
     ranges, floor = {}, Ranges(1, 1, 1, 1)
     for tier in TIERS:
         floor = ranges[tier] = range_factors(errors[held.basis == tier], np.array(floor).tolist())
     return ranges
 
 
-def nested_coverage(rows: Rows, outer: Index, tick: Tick, inner_folds: int = 4) -> Array:
-    """Per row and metric: ln of its range's factor, from fits and ranges that never saw its fold."""
+def nested_widths(rows: Rows, outer: Index, tick: Tick, inner_folds: int = 4) -> Array:
+    """ln of each row's and metric's range factor, from fits and ranges that never saw its fold."""
     widths = np.empty((len(rows), 3))
     everything = np.arange(len(rows))
     inner = pair_folds(rows, inner_folds * (outer.max() + 1)) // (outer.max() + 1)
@@ -95,6 +95,6 @@ def nested_coverage(rows: Rows, outer: Index, tick: Tick, inner_folds: int = 4) 
             found = ranges[covering.basis(prepared.deployment, prepared.mechanisms)]
             static = rows.measurements[row].load == "static"
             widths[row] = np.log(
-                [found.prefill if static else found.ttft, found.tpot, found.throughput]
+                np.array([found.prefill if static else found.ttft, found.tpot, found.throughput])
             )
     return widths

@@ -8,7 +8,7 @@ from calc.links import link_bandwidth
 from calc.traits import Traits, hardware_traits
 from hardware.accelerator import Accelerator
 from hardware.catalog import shipped_catalog
-from measure.published import shipped_rows
+from measure.published import data_rows
 from measure.rows import Rows
 
 _SUSTAINED = 0.92  # a model's own shapes, run for long, against the best shape run briefly
@@ -24,7 +24,7 @@ class Reading(NamedTuple):
 
 def kernel_readings() -> list[Reading]:
     devices, readings = shipped_catalog().accelerators, []
-    for row in shipped_rows("kernels.csv"):
+    for row in data_rows("kernels.csv"):
         device, ranks = devices[row["hardware"]], int(row["devices"])
         narrow_cache = row["kind"].endswith("attention") and row["dtype"] == "fp8"
         weights = "wide" if narrow_cache else _FORMATS.get(row["dtype"], "wide")

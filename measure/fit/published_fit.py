@@ -44,7 +44,7 @@ def fit_rows(rows: Rows, index: Index) -> Profile:
 
     def spread_if_needed(name: str, trait: str) -> float:
         spread, moved = _spread(name, trait), abs(np.log(tried.get(name, {}).get(trait, 1)))
-        return spread * (moved > max(LEAST_MOVE, spread * trait.startswith("release:")))
+        return spread if moved > (spread if trait.startswith("release:") else LEAST_MOVE) else 0
 
     factors = fit(rows, evidence, PRIORS, spread_if_needed)
     return Profile(

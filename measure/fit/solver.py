@@ -30,9 +30,9 @@ Spread = Callable[[str, str], float]
 
 
 class Evidence(NamedTuple):
-    """The rows of a fit, by index. A weight is the share of a whole observation that a row is."""
+    """The rows of a fit. A weight is the share of a whole observation that a row counts as."""
 
-    index: Index
+    places: Index
     weights: Array
     noise: Array  # of ln(TTFT), ln(TPOT) and ln(throughput)
     readings: Sequence[Reading] = ()
@@ -56,7 +56,8 @@ class Predictor:
             1e3 * service.tpot,
             service.throughput,
         )
-        return np.log(np.stack(figures, axis=-1)).reshape(*values.shape[:-1], 3)
+        logs: Array = np.log(np.stack(figures, axis=-1))
+        return logs.reshape(*values.shape[:-1], 3)
 
 
 def log_errors(rows: Rows, index: Index, profile: Profile) -> Array:
@@ -92,7 +93,7 @@ class _Problem:
     """The unknowns are ln(factor) ÷ its prior's deviation, so each has a unit normal prior."""
 
     def __init__(self, rows: Rows, evidence: Evidence, start: Profile, spread: Spread) -> None:
-        index, readings = evidence.index, evidence.readings
+        index, readings = evidence.places, evidence.readings
         used, self._which = np.unique(rows.which[index], return_inverse=True)
         classes = [traits(rows.setups[place].deployment) for place in used]
         classes += [reading.traits for reading in readings]

@@ -6,9 +6,9 @@ Our TPOT is their `inter_token_latency`. AIPerf's `inter_chunk_latency` is our `
 import re
 from typing import Any
 
+from calc.workload import PERCENTILES
 from intake.errors import unknown
 from measure.importers.found import Found, dig, number
-from measure.measurement import PERCENTILES
 
 CSV_MARKER = "Metric"
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from calc.workload import PERCENTILES
 from intake.dates import parse_date
 from intake.errors import InputError
 from intake.numbers import decimal_mark, parse_number, with_decimal_point
-from measure.measurement import PERCENTILES
 
 LONG_QUEUE = 200
 """Requests sent at once that count as a saturated load."""

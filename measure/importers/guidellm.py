@@ -6,10 +6,10 @@ Our TPOT is its `inter_token_latency_ms`. Its `time_per_output_token_ms` can inc
 from datetime import UTC, datetime
 from typing import Any
 
+from calc.workload import PERCENTILES
 from intake.errors import InputError
 from intake.text import parse_json
 from measure.importers.found import Found, dig, number
-from measure.measurement import PERCENTILES
 
 CSV_MARKER = "Run Info"
 

@@ -6,8 +6,9 @@ Their `tpot` is ours. Their `itl` is the gaps between chunks, pooled over reques
 import math
 from typing import Any
 
+from calc.workload import PERCENTILES
 from measure.importers.found import Found, number
-from measure.measurement import PERCENTILES, lengths
+from measure.measurement import lengths
 
 _METRICS = {
     "ttft": "ttft",

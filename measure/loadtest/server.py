@@ -1,7 +1,6 @@
 """The server under test: where it is, what it says of itself, and how to ask it for tokens."""
 
 import asyncio
-import ipaddress
 import os
 import secrets
 import time
@@ -11,6 +10,7 @@ from typing import Any
 import httpx
 
 from intake.errors import InputError
+from intake.hosts import is_loopback
 from measure.loadtest.prompts import Ruler, prompt
 from measure.loadtest.schedule import Request
 from measure.loadtest.stream import Outcome, head_of, send
@@ -46,7 +46,7 @@ def open_client(url: httpx.URL) -> httpx.AsyncClient:
         headers={"Authorization": f"Bearer {key}"} if key else {},
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         timeout=None,
-        trust_env=not _is_loopback(url.host),  # a proxy has no place in front of this machine
+        trust_env=not is_loopback(url.host),  # a proxy has no place in front of this machine
     )
 
 
@@ -172,10 +172,3 @@ def _key() -> str:
 def _scrubbed(text: str) -> str:
     """The server's words, cut short and without the key, which some servers quote."""
     return (text.replace(_key(), "***") if _key() else text)[:MAX_ERROR_LENGTH]
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -36,4 +36,10 @@ def test_no_speed_up_is_assumed_past_the_newest_measured_version():
 def test_a_mac_defaults_to_an_engine_that_runs_on_it():
     assert infercalc.estimate("Qwen/Qwen3-8B", "m4-max")["engine"] == "llama.cpp"
     asked = infercalc.estimate("Qwen/Qwen3-8B", "m4-max", engine="trtllm")
-    assert any("not known to run" in warning for warning in asked["warnings"])
+    assert any("does not run on it" in warning for warning in asked["warnings"])
+
+
+def test_no_engine_is_older_than_its_first_release():
+    first, before = (infercalc.estimate(**SMALL, date=date) for date in ("2023-01", "1990-01"))
+    assert before["tpot_ms"] == first["tpot_ms"]
+    assert any("as old as 1990-01" in warning for warning in before["warnings"])

@@ -123,7 +123,7 @@ def test_the_reported_maximum_fits_and_one_more_does_not(model, engine, hardware
     assert estimate(concurrency=most)["fits"]
     crowded = estimate(concurrency=most + 1)
     assert not crowded["fits"]
-    if 1 < (longest := crowded["max_context"]) < (load_model(model).max_context or 0):
+    if 1 < (longest := crowded["longest_context"]) < (load_model(model).max_context or 0):
         assert estimate(concurrency=most + 1, input_tokens=longest - 1)["fits"]
         assert not estimate(concurrency=most + 1, input_tokens=longest)["fits"]
 
@@ -136,3 +136,10 @@ def test_the_parts_fill_the_allowed_memory(model, engine):
     used = sum(result[f"{part}_bytes_per_device"] for part in parts)
     assert used == pytest.approx(result["allowed_bytes_per_device"], abs=6)
     assert used <= result["device_bytes"] + 6
+
+
+def test_llama_cpp_gives_every_request_a_whole_slot():
+    """A slot of 8,192 tokens is 1 GiB, however short the request."""
+    inputs = {"engine": "llama.cpp", "max_model_len": 8192, "input_tokens": 100}
+    result = infercalc.estimate("meta-llama/Llama-3.1-8B-Instruct", "h100-sxm", **inputs)
+    assert result["max_concurrency"] == result["kv_pool_bytes_per_device"] // GIB

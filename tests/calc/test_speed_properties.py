@@ -22,11 +22,12 @@ from hardware.catalog import shipped_catalog
 from infercalc.api.context import make_context
 
 RATES = ("fp32_tflops", "fp16_tflops", "bf16_tflops", "fp8_tflops", "int8_tops", "fp4_tflops")
+DEVICES = tuple(shipped_catalog().accelerators)
 BIG = ["h100-sxm", "h200-sxm", "b200", "mi300x", "m3-ultra", "gaudi3", "a100-sxm-80gb", "h20"]
 
 
 @st.composite
-def setups(draw, devices=tuple(shipped_catalog().accelerators)):
+def setups(draw, devices=DEVICES):
     model = draw(st.sampled_from(preset_ids()))
     architecture = load_model(model).architecture
     tp = draw(st.sampled_from(tensor_degrees(architecture, 16)))

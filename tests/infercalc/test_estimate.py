@@ -82,6 +82,11 @@ def test_users_past_the_pool_queue():
         ({"tp": 4, "rate": 1}, "random arrivals"),
         ({"tp": 4, "rate": 1000}, "Overloaded"),
         ({"tp": 4, "draft_tokens": 3}, "speculative"),
+        ({"tp": 2}, "Start vLLM with a max_model_len of at most 11,"),
+        ({"tp": 4, "kv_dtype": "q4_0"}, "vLLM does not serve q4_0"),
+        ({"weight_dtype": "nf4"}, "bitsandbytes"),
+        ({"tp": 4, "rate": 1, "input_cv": 2, "max_model_len": 2000}, "over 1% of requests"),
+        ({"tp": 4, "input_cv": 2}, "only under a rate"),
         ({"tp": 16}, "stored 2 times"),
         ({"tp": 8, "input_tokens": 200_000}, "longer than the model's context"),
         ({"tp": 8, "input_tokens": 5000, "max_model_len": 4096}, "longer than max_model_len"),
@@ -90,6 +95,14 @@ def test_users_past_the_pool_queue():
 )
 def test_doubtful_results_say_so(inputs, words):
     assert warned(infercalc.estimate(LLAMA, "h100-sxm", **inputs), words)
+
+
+def test_a_rate_near_capacity_is_warned_of():
+    most = infercalc.estimate(LLAMA, "h100-sxm", tp=4, load="saturated")["requests_s"]
+    near, half = (infercalc.estimate(LLAMA, "h100-sxm", tp=4, rate=most * k) for k in (0.9, 0.4))
+    assert not near["overloaded"]
+    assert warned(near, "Near overload")
+    assert not warned(half, "Near overload")
 
 
 def test_ranges_widen_away_from_the_measurements():

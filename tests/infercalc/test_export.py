@@ -15,7 +15,7 @@ from intake.table import read_table
 def test_pandas_and_the_csv_module_read_it():
     data = to_csv([{"id": "a", "gain": np.float64(-1.5), "warnings": ["2×", "y"]}, {"fits": True}])
     first, second = csv.DictReader(io.StringIO(data.decode()))
-    assert first == {"id": "a", "gain": "-1.5", "warnings": "2x; y", "fits": ""}
+    assert first == {"id": "a", "gain": "-1.5", "warnings": "2x | y", "fits": ""}
     assert second["fits"] == "true"
     assert pd.read_csv(io.BytesIO(data))["gain"][0] == -1.5
 

@@ -21,7 +21,7 @@ def test_a_sweep_agrees_with_single_estimates():
     assert frame["concurrency"].tolist()[:4] == [1, 64, 1, 64]
     for row in frame.astype(object).where(frame.notna(), None).to_dict("records"):
         one = infercalc.estimate(row["model"], "h100-sxm", **{name: row[name] for name in axes})
-        assert row.pop("warnings") == "; ".join(one["warnings"])
+        assert row.pop("warnings") == " | ".join(one["warnings"])
         assert row.pop("error") is None
         assert row == pytest.approx({name: one[name] for name in row})
 
@@ -70,7 +70,7 @@ def test_flags_fill_gaps_and_a_misspelled_heading_is_pointed_out(cli, tmp_path):
     (tmp_path / "rows.csv").write_text("model,tp,concurency\nQwen/Qwen3-8B,,8\nQwen/Qwen3-8B,4,8\n")
     run = cli("estimate", "--from", tmp_path / "rows.csv", "--hardware", "l4", "--tp", 2, "--json")
     assert [row["tp"] for row in run.json()] == [2, 4]
-    assert "Was 'concurrency' meant?" in run.err
+    assert "Was 'concurrency' meant by 'concurency'?" in run.err
 
 
 def test_every_published_row_gets_an_answer():

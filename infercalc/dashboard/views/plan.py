@@ -65,13 +65,9 @@ def show(context: Context) -> None:
     text.command(["plan"], given | ({"trace": trace_name} if trace else {}) | guest.flags())
 
 
-def _is_reverse(report: Row) -> bool:
-    return not (report["demand"]["rate"] or report["demand"]["users"])
-
-
 def _listed(rows: tables.Rows, report: Row, name: str, select: str = "") -> list[int]:
     columns = dict(_PLANS)
-    if _is_reverse(report):
+    if report["is_reverse"]:
         del columns["usd_per_hour_high"]
         columns = _TRAFFIC | columns
     shown = [{**row, "layout": f"{row['replicas']:,} × {words.layout_name(row)}"} for row in rows]
@@ -115,7 +111,7 @@ def _figures(context: Context, report: Row, plan: Row) -> None:
     with st.container(key="pair-plan"):
         left, right = st.columns(2, gap="medium")
     with left:
-        is_reverse = _is_reverse(report)
+        is_reverse = report["is_reverse"]
         worth = ("fleet_rate", "Requests/s") if is_reverse else ("usd_per_hour", "USD an hour")
         title = "Traffic against speed" if is_reverse else "Cost against speed"
         text.heading(title, "No plan beats those on the frontier in both.")

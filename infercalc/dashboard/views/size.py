@@ -18,6 +18,7 @@ from infercalc.dashboard.charts.base import BLUE, GREEN, GREY, ORANGE, PINK, RED
 from infercalc.dashboard.headlines import BASES, estimate_cards
 from infercalc.dashboard.text import Part
 from infercalc.dashboard.visitor import visitor
+from infercalc.glossary import MEASUREMENT_HEADINGS
 from infercalc.verdict import price_note
 from infercalc.working import STEP_CAUSES
 
@@ -38,21 +39,6 @@ _CURVE = {
     "ceiling_tok_s": "Ceiling, tokens/s",
     "mbu": "MBU",
     "usd_per_m_output_tokens": "USD a million",
-}
-_NEAREST = {
-    "model": "Model",
-    "hardware": "Hardware",
-    "tp": "TP",
-    "engine": "Engine",
-    "weight_dtype": "Weights",
-    "load": "Load",
-    "concurrency": "Users",
-    "input_tokens": "In",
-    "output_tokens": "Out",
-    "ttft_ms": "TTFT, ms",
-    "tpot_ms": "TPOT, ms",
-    "output_tok_s": "Tokens/s",
-    "source": "Source",
 }
 
 
@@ -80,7 +66,7 @@ def show(context: Context) -> None:
         text.heading(
             "Nearest real measurements", "Published runs. These are measured, not predicted."
         )
-        tables.table(result["nearest"], _NEAREST, "nearest")
+        tables.table(result["nearest"], MEASUREMENT_HEADINGS, "nearest")
     text.command(["estimate"], given | visitor().flags())
 
 

@@ -1,10 +1,9 @@
 """Which engines serve which number formats on which devices."""
 
-from calc.engines import Engine, default_engine, find_engine
+from calc.engines import BEFORE_AMPERE, Engine, default_engine, find_engine
 from calc.model.precision import QUANTISED, WIDE
 from hardware.accelerator import Accelerator
 
-_BEFORE_AMPERE = ("Volta", "Turing")
 _NARROW_FLOATS = ("fp8", "nvfp4", "mxfp4")
 
 
@@ -26,7 +25,7 @@ def obstacle(engine: Engine, accelerator: Accelerator, weights: str, cache: str)
         loads = name not in QUANTISED if engine.name == "llama.cpp" else not is_gguf(name)
         if not loads and engine.name != "other":
             return f"{engine.title} does not serve {name}"
-        too_old = name in _NARROW_FLOATS and accelerator.architecture in _BEFORE_AMPERE
+        too_old = name in _NARROW_FLOATS and accelerator.architecture in BEFORE_AMPERE
         if too_old or (name == "nvfp4" and accelerator.vendor != "NVIDIA"):
             return f"it has no kernels for {name}"
     return None
