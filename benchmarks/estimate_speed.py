@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import infercalc
-from benchmarks.plan_speed import median
+from benchmarks.plan_speed import compile_checkout, median
 
 OURS = "estimate --model Qwen/Qwen3-32B --hardware h100-sxm --tp 4 --concurrency 32"
 THEIRS = "cli estimate --model-path Qwen/Qwen3-32B --system h100_sxm --tp-size 4 --batch-size 32"
@@ -31,6 +31,7 @@ def sweep_rate(users: int) -> float:
 
 
 def main(rival: str | None) -> None:
+    compile_checkout()
     sweep_rate(1)
     for users in (25, 250):
         rate = sorted(sweep_rate(users) for _ in range(3))[1]

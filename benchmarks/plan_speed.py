@@ -3,11 +3,13 @@
 Usage: python benchmarks/plan_speed.py [PATH_TO_AICONFIGURATOR]
 """
 
+import compileall
 import resource
 import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 PLAN = (
     "plan --model meta-llama/Llama-3.1-70B-Instruct --weight-dtype fp8 --rate 20 "
@@ -27,6 +29,12 @@ def timed(command: list[str]) -> tuple[float, float]:
     return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def compile_checkout() -> None:
+    """An installed package has its bytecode, as the rival does; a checkout may not."""
+    for package in ("infercalc", "measure", "calc", "hardware", "intake"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+
+
 def median(name: str, command: list[str], runs: int) -> tuple[float, float]:
     wall, cpu = map(statistics.median, zip(*(timed(command) for _ in range(runs)), strict=True))
     print(f"{name}: {wall:.2f} s, {cpu:.2f} s of CPU (median of {runs})")
@@ -34,6 +42,7 @@ def median(name: str, command: list[str], runs: int) -> tuple[float, float]:
 
 
 def main(rival: str | None) -> None:
+    compile_checkout()
     ours = median("infercalc", [sys.executable, "-m", "infercalc", *PLAN.split()], 5)
     if rival:
         theirs = median("aiconfigurator", [rival, *RECOMMEND.split()], 1)

@@ -157,6 +157,8 @@ def _experts(replica: Replica, c: Coefficients, tokens: Real) -> Operator:
     read is never taken as quicker than uniform routing at the peak, which is the ceiling.
     """
     work, device, ep = replica.rank, replica.device, replica.shape.ep
+    if not np.any(work.expert_bytes):
+        return Operator(0.0, 0.0)
     tokens = np.maximum(tokens, 1)
     touched = experts_touched(work.experts, work.active_experts, tokens**c.routing_spread)
     uniform = experts_touched(work.experts, work.active_experts, tokens)

@@ -13,7 +13,7 @@ from calc.prepared import Prepared
 from calc.scenario import LOADS
 from calc.workload import Load, Workload
 
-BLOCK_ROWS = 8192  # the arrays of one block stay in the processor's cache
+BLOCK_ROWS = 16384  # the arrays of one block stay in the processor's cache
 
 
 def estimate_columns(
@@ -38,6 +38,8 @@ def estimate_columns(
     for start in range(0, len(which), BLOCK_ROWS):
         rows = slice(start, start + BLOCK_ROWS)
         index, load = which[rows], take(workload, rows)
+        if (index == index[0]).all():
+            index = index[0]  # one setup: its numbers serve every row as scalars
         case = take(cases, index)
         found = predict(case, load)
         context = np.maximum(load.input_tokens + load.output_tokens, case.max_model_len)

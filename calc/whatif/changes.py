@@ -7,12 +7,11 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 
 from calc.engines import find_engine
-from calc.layout import Layout, common_layouts, tensor_degrees
+from calc.layout import MOST_DEVICES, Layout, common_layouts, tensor_degrees
 from calc.model.precision import kv_format, weight_precision
 from calc.plan.question import Several
 from calc.predict import memory_columns
 from calc.prepared import Context, Prepared, prepare
-from calc.remedies import MOST_DEVICES
 from calc.scenario import Name, Scenario, Share
 from calc.support import obstacle
 from calc.workload import Load, Workload

@@ -15,6 +15,7 @@ from measure.rows import Rows
 
 NOISE = np.array([0.1, 0.04, 0.04])  # about what separates two runs of one setup
 FAR_OFF = 1.5  # a row this many times from its prediction vouches for nothing
+LEAST_SPREAD = 0.5  # of any cost: one machine can be far slower than its class
 MOST_FOLDS = 8
 PROBE_SPREAD = 0.15
 NARROWEST = Ranges(1.08, 1.15, 1.05, 1.05)
@@ -63,6 +64,7 @@ def fit_own(rows: Rows, index: Index, start: Profile) -> Profile:
         if not trait.startswith("own:"):
             return 0
         whole = float(np.linalg.norm(list(specs()[name].spread.values())))
+        whole = max(whole, LEAST_SPREAD * abs(specs()[name].costs))
         return whole * (0.35 if " at tp " in trait else 1.5 if unmeasured else 0.6)
 
     factors = fit(rows, Evidence(index, np.ones(len(index)), NOISE), start, spread)

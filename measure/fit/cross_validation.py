@@ -74,9 +74,12 @@ def earned_ranges(rows: Rows, trials: Sequence[HeldOut]) -> dict[Basis, Ranges]:
     """Each tier's ranges from the held-out rows that fell in it; never narrower than the last."""
     held = joined(trials)
     errors = by_range(rows, held.places, held.errors)
+    # Few rows are of a vendor left out, so each of their figures also speaks for the others.
+    pooled = np.tile(errors[held.basis == "unmeasured"].reshape(-1, 1), len(Ranges._fields))
     ranges, floor = {}, Ranges(1, 1, 1, 1)
     for tier in TIERS:
-        floor = ranges[tier] = range_factors(errors[held.basis == tier], np.array(floor).tolist())
+        seen = pooled if tier == "unmeasured" else errors[held.basis == tier]
+        floor = ranges[tier] = range_factors(seen, np.array(floor).tolist())
     return ranges
 
 

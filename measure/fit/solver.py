@@ -73,13 +73,14 @@ def fit(rows: Rows, evidence: Evidence, start: Profile, spread: Spread) -> Facto
     from scipy.optimize import minimize
 
     problem = _Problem(rows, evidence, start, spread)
+    tolerance = min(0.02 * len(evidence.places) ** 0.5, 0.4)  # in deviations of the priors
     solution = minimize(
         problem.loss,
         np.zeros(len(problem.free)),
         jac=lambda z: problem.slopes(z.tobytes())[0],
         hess=lambda z: problem.slopes(z.tobytes())[1],
         method="trust-exact",
-        options={"gtol": 0.4, "maxiter": 60, "initial_trust_radius": 3},
+        options={"gtol": tolerance, "maxiter": 60, "initial_trust_radius": 3},
     )
     factors = {name: dict(by_trait) for name, by_trait in start.factors.items()}
     for (name, trait), moved in zip(problem.free, solution.x * problem.sigma, strict=True):

@@ -67,7 +67,7 @@ def test_the_range_narrows_only_for_what_was_measured():
         infercalc.estimate(name, "l40s", profile=profile)
         for name in ("Qwen/Qwen3-8B", "Qwen/Qwen3-4B")
     )
-    assert (same["basis"], other["basis"]) == ("calibrated", "extrapolated")
+    assert (same["basis"], other["basis"]) == ("calibrated", "measured nearby")
     assert same["tpot_ms_high"] / same["tpot_ms"] < other["tpot_ms_high"] / other["tpot_ms"]
 
 

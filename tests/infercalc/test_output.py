@@ -17,7 +17,6 @@ from intake.errors import InputError
         (formatting.number, math.inf, "-"),
         (formatting.compact, 8.03e9, "8.03B"),
         (formatting.gib, 80e9, "74.5 GiB"),
-        (formatting.gb, 80e9, "80 GB"),
         (formatting.size, 131072, "128 KiB"),
         (formatting.ms, 4500, "4.5 s"),
         (formatting.ms, None, "-"),

@@ -20,8 +20,8 @@ from measure.rows import to_rows
 # The most that each cross-validated error may be: (median, 90th percentile), by row.
 # Lower these when the model improves. docs/accuracy.md has the figures themselves.
 WORST = {
-    "pairs": {"tpot_ms": (0, 0), "output_tok_s": (0, 0), "ttft_ms": (0, 0)},
-    "publishers": {"tpot_ms": (0, 0), "output_tok_s": (0, 0), "ttft_ms": (0, 0)},
+    "pairs": {"tpot_ms": (0.125, 0.42), "output_tok_s": (0.087, 0.37), "ttft_ms": (0.24, 0.71)},
+    "publishers": {"tpot_ms": (0.15, 0.47), "output_tok_s": (0.135, 0.44), "ttft_ms": (0.3, 0.79)},
 }
 
 

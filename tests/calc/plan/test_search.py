@@ -10,7 +10,7 @@ from calc.arrays import stack, take
 from calc.plan.candidates import SEQUENCE_LIMITS, STEP_TOKEN_LIMITS
 from calc.predict import memory_columns
 from calc.prepared import prepare
-from calc.queueing import MAX_UTILISATION, capacity, tails
+from calc.queueing import CAUTION, MAX_UTILISATION, capacity, tails
 from calc.scenario import Scenario
 from infercalc.api.estimate import estimate_in
 from infercalc.api.plan import load_curve, replay_plan, scenario_of
@@ -30,7 +30,8 @@ def cheapest_by_brute_force(context, plan, rate, hardware):
     which, counts = np.array(list(product(range(len(setups)), range(1, 25)))).T
     case = take(stack([each.case for each in setups]), which)
     load = scenario.workload()._replace(rate=1.1 * rate / counts)
-    [found] = tails(case.replica, case.coefficients, load, [95])
+    with_margin = load._replace(rate=load.rate / CAUTION)  # as docs/queueing.md states
+    [found] = tails(case.replica, case.coefficients, with_margin, [95])
     meets = 1e3 * found.ttft <= plan["target_ttft_ms"]
     meets &= 1e3 * found.tpot <= plan["target_tpot_ms"]
     meets &= load.rate <= MAX_UTILISATION * capacity(case.replica, case.coefficients, load)
