@@ -57,7 +57,7 @@ def show(context: Context) -> None:
             inputs.upload("Devices and prices", "catalog", lambda _, data: _add(data), meaning)
     if guest.additions:
         with st.container(horizontal=True, vertical_alignment="center"):
-            text.note("Your additions last for this session.")
+            text.note("Your additions last until this page is reloaded.")
             content = to_json(_differences(context.catalog, guest.base_catalog()))
             tables.save(content, CATALOG_FILE, "Download them")
             if guest.trusted:

@@ -1,5 +1,6 @@
 """The examples of the README and the manual work."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -9,6 +10,7 @@ import typer.main
 
 import infercalc
 from infercalc.cli import build
+from measure.published import ACCURACY
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -72,3 +74,11 @@ def test_the_worked_figures_of_the_formulas_page():
         f"{result['ceiling_tok_s']:,.0f} tokens/s",
     ):
         assert figure in text
+
+
+def test_the_stated_errors_are_those_of_the_last_fit():
+    accuracy = json.loads(ACCURACY.read_text())
+    text = (ROOT / "docs" / "accuracy.md").read_text("utf-8")
+    for row in (*accuracy["pairs"], *accuracy["publishers"]):
+        if row["group"] == "all":
+            assert f"| {row['median']:.1%} | {row['p90']:.0%} |" in text

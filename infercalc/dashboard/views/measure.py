@@ -133,7 +133,7 @@ def _own(context: Context, filters: dict[str, str]) -> None:
     if visitor().trusted:
         text.command(["runs"], {})
     else:
-        text.note("Your uploads stay in this session. Download the table to keep them.")
+        text.note("Your uploads stay in this browser tab. Download the table to keep them.")
         text.command(["validate", "runs.csv"], filters | visitor().flags())
 
 
