@@ -11,7 +11,7 @@ from infercalc.export import to_json
 def show() -> None:
     guest = visitor()
     with st.expander("Files"):
-        meaning = "A Hugging Face config.json. It stays in this browser tab, so a link cannot carry it."
+        meaning = "A Hugging Face config.json. It stays in this tab, so a link cannot carry it."
         inputs.upload("Model config", "config", guest.add_model, meaning)
         meaning = "A scenario saved from Plan, or with `infercalc plan --save`."
         inputs.upload("Scenario", "scenario", workloads.load, meaning)
