@@ -19,15 +19,17 @@ from typing import Any
 import gguf
 import httpx
 import platformdirs
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 START_WITHIN_S = 120
 
 
 def checkpoint() -> Path:
     """The folder of the Hugging Face checkpoint, downloaded if need be."""
-    return Path(snapshot_download(REPOSITORY, allow_patterns=["*.json", "model.safetensors"]))
+    paths = [Path(hf_hub_download(REPOSITORY, name)) for name in FILES]
+    return paths[0].parent
 
 
 def build() -> Path:
