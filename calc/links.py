@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from calc.arrays import Real
 from calc.deployment import Deployment
+from calc.model.blocks.attention import Attention
 from hardware.accelerator import Accelerator
 
 # No measurement covers several nodes: these are typical figures for an RDMA network.
@@ -46,6 +47,7 @@ def links(deployment: Deployment) -> Links:
         payload = layers * token_bytes * groups / layout.dp
         rounds = layers * (1 + (layout.dp > 1 and bool(block.routing)))
         rounds += 2 * layers * (layout.cp > 1 and bool(block.caches))
+        rounds += layers * (isinstance(block, Attention) and block.norm_spans_heads)
         if local > 1:
             collectives += rounds
             link_seconds += _ring(payload, local) / link_bandwidth(deployment.accelerator, local)

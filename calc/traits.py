@@ -1,6 +1,6 @@
 """The classes that a deployment belongs to, which are all that a profile knows of it.
 
-A trait is `kind:label` with a weight: 1, or for the age traits the engine's age in years. None
+A trait is `kind:label` with a weight: 1, or for the age trait the engine's age in years. None
 names a model, a publisher or a row.
 """
 
@@ -46,8 +46,7 @@ def traits(deployment: Deployment) -> Traits:
         *([f"legacy:{engine}"] if deployment.release.is_legacy else []),
         *(f"own:{scope}" for scope in own_scopes(deployment)),
     ]
-    aged = ["age:", f"vendor_age:{vendor}"] if age else []
-    return (*((label, 1.0) for label in labels), *((label, age) for label in aged))
+    return (*((label, 1.0) for label in labels), *([("age:", age)] if age else []))
 
 
 def hardware_traits(
@@ -126,10 +125,14 @@ def _format_class(deployment: Deployment, role: Role) -> str:
 
 
 def _mixer_class(deployment: Deployment) -> str:
-    """Query and key norms add kernels to plain attention; latent and recurrent mixers add many."""
+    """Query and key norms add kernels to plain attention.
+
+    Latent and recurrent mixers add many, as does a norm that is split between ranks.
+    """
     mixers = [group.mixer for group in deployment.architecture.groups if group.mixer]
     attention = [mixer for mixer in mixers if isinstance(mixer, Attention)]
-    if len(attention) < len(mixers):
+    split_norm = deployment.layout.tp > 1 and any(each.norm_spans_heads for each in attention)
+    if split_norm or len(attention) < len(mixers):
         return "compound"
     return (
         "normed" if any(each.small_params >= 2 * each.head_dim for each in attention) else "plain"

@@ -1,5 +1,7 @@
 """Bytes and FLOPs against hand counts and a simulation."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -61,3 +63,16 @@ def test_weight_only_formats_save_bytes_and_not_flops():
     assert packed["prefill_ms"] > 0.95 * wide["prefill_ms"]
     assert fp8["peak_tflops"] == 312
     assert any("no FP8 units" in warning for warning in fp8["warnings"])
+
+
+@pytest.mark.parametrize(("family", "all_reduces"), [("qwen3", 2), ("olmo2", 3)])
+def test_a_norm_over_all_heads_costs_each_layer_a_third_all_reduce(tmp_path, family, all_reduces):
+    def communication_ms(model_type):
+        sizes = {"hidden_size": 512, "intermediate_size": 2048, "num_hidden_layers": 4}
+        heads = {"num_attention_heads": 4, "num_key_value_heads": 4, "vocab_size": 1000}
+        config = tmp_path / f"{model_type}.json"
+        config.write_text(json.dumps({"model_type": model_type, **sizes, **heads}))
+        return infercalc.estimate(str(config), "h100-sxm", tp=2)["step_communication_ms"]
+
+    ratio = communication_ms(family) / communication_ms("llama")
+    assert ratio == pytest.approx(all_reduces / 2, rel=0.01)

@@ -46,6 +46,7 @@ class Attention(Stateless):
     output_bias: bool = False
     gate_width: int = 0  # outputs of the projection that gates the result
     small_params: int = 0  # query and key norms, sinks
+    norm_spans_heads: bool = False  # so ranks must exchange sums before they can attend
     keys_are_values: bool = False  # no value projection, though both are still cached
     stored: bool = True  # False where the layer reads an earlier layer's keys and values
     indexer: Indexer | None = None

@@ -66,7 +66,8 @@ def _gate_width(fields: Fields, heads: int, value_dim: int) -> int:
 def _qk_norm_params(fields: Fields, heads: int, kv_heads: int, head_dim: int) -> int:
     if not fields.flag("use_qk_norm"):
         return 0
-    return (heads + kv_heads if fields.flag("qk_norm_all_heads") else 2) * head_dim
+    each_head = fields.flag("qk_norm_each_head") or fields.flag("qk_norm_all_heads")
+    return (heads + kv_heads if each_head else 2) * head_dim
 
 
 def _plain(fields: Fields, kind: Mixer) -> Attention:
@@ -87,6 +88,7 @@ def _plain(fields: Fields, kind: Mixer) -> Attention:
         output_bias=fields.flag("attention_out_bias", bias),
         gate_width=_gate_width(fields, heads, value_dim),
         small_params=_qk_norm_params(fields, heads, kv_heads, head_dim) + sinks,
+        norm_spans_heads=fields.flag("use_qk_norm") and fields.flag("qk_norm_all_heads"),
         keys_are_values=fields.flag("attention_k_eq_v") and kind is Mixer.FULL,
         stored=not fields.flag("shares_kv"),
         cross=kind is Mixer.CROSS,
