@@ -20,8 +20,8 @@ from measure.rows import to_rows
 # The most that each cross-validated error may be: (median, 90th percentile), by row.
 # Lower these when the model improves. docs/accuracy.md has the figures themselves.
 WORST = {
-    "pairs": {"tpot_ms": (0.125, 0.42), "output_tok_s": (0.087, 0.37), "ttft_ms": (0.24, 0.71)},
-    "publishers": {"tpot_ms": (0.15, 0.47), "output_tok_s": (0.135, 0.44), "ttft_ms": (0.3, 0.79)},
+    "pairs": {"tpot_ms": (0.1, 0.35), "output_tok_s": (0.083, 0.305), "ttft_ms": (0.24, 0.71)},
+    "publishers": {"tpot_ms": (0.127, 0.41), "output_tok_s": (0.13, 0.43), "ttft_ms": (0.29, 0.76)},
 }
 
 
