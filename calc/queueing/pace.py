@@ -101,12 +101,19 @@ def paces(
     return Pace(*table), sure
 
 
-def pace_at(table: Pace, rate: Array, burst: Real) -> Pace:
-    """Where company = 1 + the others. By Little's law those are rate × cycle, and `burst` more.
+def share_met(running: Real, slots: Real) -> Real:
+    """The share of the mean number running that a request has for company.
 
-    A request cannot meet itself, so of n slots it sees (n − 1) ÷ n (Schweitzer's approximation).
+    It meets them all while the lane has room, and all but one when it takes another's place.
+    The chance of that is about (running ÷ n)^(2n/(n + 1)) for n slots that share one processor.
     """
-    others = np.maximum(rate * table.cycle + burst, 0) * (1 - 1 / table.company[-1])
+    return 1 - np.clip(running / slots, 0, 1) ** ((slots - 1) / (slots + 1)) / slots
+
+
+def pace_at(table: Pace, rate: Array, burst: Real) -> Pace:
+    """Where company = 1 + the others. By Little's law rate × cycle run, and `burst` more."""
+    running = np.maximum(rate * table.cycle + burst, 0)
+    others = running * share_met(running, table.company[-1])
     surplus = table.company - 1 - others
     high = np.maximum(np.argmax(surplus >= 0, axis=0), 1) * len(rate) + np.arange(len(rate))
     low = high - len(rate)

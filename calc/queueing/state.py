@@ -8,7 +8,7 @@ from calc.arrays import Array, Real
 from calc.queueing.lane import Lane
 from calc.queueing.lengths import LONG
 from calc.queueing.mixture import Part, normal_tail, pooled
-from calc.queueing.pace import Pace, pace_at
+from calc.queueing.pace import Pace, pace_at, share_met
 from calc.queueing.waits import Wait, all_busy, companions, single_server
 
 _ALMOST = 1 - 1e-7  # the highest utilisation that a formula is given
@@ -32,8 +32,8 @@ class State(NamedTuple):
 
 def state(lane: Lane, rate: Array) -> State:
     """`rate` is the lane's own, and below its capacity."""
-    others = 1 - 1 / lane.slots
-    extra = companions(rate * pace_at(lane.paces, rate, 0.0).cycle, lane.arrival_cv2)
+    running = rate * pace_at(lane.paces, rate, 0.0).cycle
+    others, extra = share_met(running, lane.slots), companions(running, lane.arrival_cv2)
     overlap = 2 * normal_tail(np.sqrt(np.log1p(lane.output_cv**2) / 2))  # E[min of two] ÷ E[one]
     burst, meeting = np.maximum(2 * overlap * extra, -0.9), rate * others
     admitted = burst / (1 + np.maximum(burst, 0) / lane.slots) * (1 - rate / lane.capacity)
