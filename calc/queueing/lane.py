@@ -10,7 +10,7 @@ import numpy as np
 from calc.arrays import Array, Real
 from calc.coefficients import Coefficients
 from calc.queueing.lengths import LONG, length_biased, lengths_at
-from calc.queueing.pace import Pace, paces, prompt_position
+from calc.queueing.pace import Pace, paces, prompt_position, share_met
 from calc.replica import Replica
 from calc.serving import Service, admitted, closed_loop, uncached_tokens
 from calc.shard import sequence_bytes
@@ -98,7 +98,9 @@ def _slots(replica: Replica, c: Coefficients, workload: Workload) -> tuple[Real,
 
 
 def _slowest_rate(table: Pace, slots: Array) -> Array:
-    meeting = (table.company - 1) / table.cycle
+    others = table.company - 1
+    meeting = others / table.cycle
     slowest = (table.decode / np.maximum(1 - meeting * table.prompt, 1e-6)).argmax(axis=0)
-    rate = meeting[slowest, np.arange(len(slots))] * slots / np.maximum(slots - 1, 1e-9)
+    share = np.maximum(share_met(others + others / np.maximum(slots - 1, 1e-9), slots), 1e-9)
+    rate = (meeting / share)[slowest, np.arange(len(slots))]
     return np.where((slowest > 0) & (slowest < len(meeting) - 1), rate, np.inf)

@@ -32,11 +32,14 @@ class State(NamedTuple):
 
 def state(lane: Lane, rate: Array) -> State:
     """`rate` is the lane's own, and below its capacity."""
-    running = rate * pace_at(lane.paces, rate, 0.0).cycle
+    calm = pace_at(lane.paces, rate, 0.0)
+    running = rate * calm.cycle
     others, extra = share_met(running, lane.slots), companions(running, lane.arrival_cv2)
     overlap = 2 * normal_tail(np.sqrt(np.log1p(lane.output_cv**2) / 2))  # E[min of two] ÷ E[one]
     burst, meeting = np.maximum(2 * overlap * extra, -0.9), rate * others
-    admitted = burst / (1 + np.maximum(burst, 0) / lane.slots) * (1 - rate / lane.capacity)
+    # A prompt holds everyone still, so those who arrive during it stay in step with its request.
+    more = burst + overlap * meeting * calm.prompt
+    admitted = more / (1 + np.maximum(more, 0) / lane.slots) * (1 - rate / lane.capacity)
     pace = pace_at(lane.paces, rate, admitted)
 
     prefill = lane.prefill + lane.chunks * pace.crowding

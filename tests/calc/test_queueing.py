@@ -61,6 +61,17 @@ def test_one_slot_and_fixed_lengths_is_m_d_1(load):
     assert open_loop(*one, workload).ttft == pytest.approx(wait + 1, rel=0.02)
 
 
+@pytest.mark.parametrize("slots", [2, 4, 16])
+@pytest.mark.parametrize("load", [0.3, 0.5, 0.8])
+def test_steps_that_grow_with_the_batch_are_limited_processor_sharing(slots, load):
+    """As on a CPU. The number present is that of M/M/1, and the first `slots` of them run."""
+    replica, c = servers(slots)
+    workload = traffic(load / 200, 200, output_cv=1.0)
+    running = sum(load**n for n in range(1, slots + 1))
+    found = open_loop(replica, c._replace(step_s=0.0, sequence_s=1.0), workload)
+    assert found.tpot == pytest.approx(running / load, rel=0.05)
+
+
 def test_one_slot_and_exponential_lengths_is_m_m_1():
     one, workload = servers(1), traffic(0.6 / 30, 30, output_cv=1.0)
     wait_p95, sojourn = 75 * math.log(0.6 / 0.05), 30 / (1 - 0.6)
