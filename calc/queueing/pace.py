@@ -107,7 +107,8 @@ def share_met(running: Real, slots: Real) -> Real:
     It meets them all while the lane has room, and all but one when it takes another's place.
     The chance of that is about (running ÷ n)^(2n/(n + 1)) for n slots that share one processor.
     """
-    return 1 - np.clip(running / slots, 0, 1) ** ((slots - 1) / (slots + 1)) / slots
+    utilisation = np.clip(running / slots, 0, 1)
+    return np.asarray(1 - utilisation ** ((slots - 1) / (slots + 1)) / slots)
 
 
 def pace_at(table: Pace, rate: Array, burst: Real) -> Pace:
