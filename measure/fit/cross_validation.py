@@ -15,6 +15,7 @@ from measure.rows import Rows
 
 PAIR_FOLDS = 10
 TIERS: tuple[Basis, ...] = ("measured nearby", "extrapolated", "unmeasured")
+LEAST_WIDENING = 1.15  # of a range's logarithm, from one tier to the next
 Tick = Callable[[], None]
 
 
@@ -71,7 +72,10 @@ def joined(parts: Sequence[HeldOut]) -> HeldOut:
 
 
 def earned_ranges(rows: Rows, trials: Sequence[HeldOut]) -> dict[Basis, Ranges]:
-    """Each tier's ranges from the held-out rows that fell in it; never narrower than the last."""
+    """Each tier's ranges from the held-out rows that fell in it; always wider than the last.
+
+    The far tiers have few rows, which can be easy ones by luck.
+    """
     held = joined(trials)
     errors = by_range(rows, held.places, held.errors)
     # Few rows are of a vendor left out, so each of their figures also speaks for the others.
@@ -79,7 +83,7 @@ def earned_ranges(rows: Rows, trials: Sequence[HeldOut]) -> dict[Basis, Ranges]:
     ranges, floor = {}, Ranges(1, 1, 1, 1)
     for tier in TIERS:
         seen = pooled if tier == "unmeasured" else errors[held.basis == tier]
-        floor = ranges[tier] = range_factors(seen, np.array(floor).tolist())
+        floor = ranges[tier] = range_factors(seen, (np.array(floor) ** LEAST_WIDENING).tolist())
     return ranges
 
 

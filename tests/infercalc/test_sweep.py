@@ -79,6 +79,7 @@ def test_every_published_row_gets_an_answer():
     assert (frame[["ttft_ms", "tpot_ms", "output_tok_s"]] > 0).all().all()
 
 
+@pytest.mark.filterwarnings("ignore:These columns are not inputs")
 @given(st.integers(0, len(ROWS)), st.integers(0, 12), st.text(',;"\n-.0179ek ', max_size=6))
 def test_damaged_rows_give_a_result_or_our_error(start, cut, junk):
     rows = ROWS.replace("Qwen/Qwen3", "qwen3")  # a damaged id must not send us to the Hub
