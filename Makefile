@@ -1,14 +1,16 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+WORKERS ?= --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: run test check gpu-check fit
 
 run: $(VENV)/.measure
 	$(BIN)/infercalc dashboard $(ARGS)
 
+# A worker for each core, with one thread. tests/conftest.py groups the tests.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest $(WORKERS) $(ARGS)
 
 check: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -21,7 +23,7 @@ gpu-check: $(VENV)/.dev
 	HF_HUB_OFFLINE=1 $(BIN)/infercalc measure --standard --csv gpu-check.csv
 
 fit: $(VENV)/.dev
-	$(BIN)/python -m measure.fit
+	$(BIN)/python -m infercalc_measure.fit
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import infercalc
-from measure.verify import count
+from infercalc_measure.verify import count
 
 CONTEXTS = (1024, 32768)
 

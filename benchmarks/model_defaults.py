@@ -1,4 +1,4 @@
-"""Rewrite `calc/model/data/defaults.json` from the installed transformers.
+"""Rewrite `calc/infercalc_calc/model/data/defaults.json` from the installed transformers.
 
     python benchmarks/model_defaults.py
 
@@ -14,7 +14,7 @@ from typing import Any
 import transformers
 from transformers.models.auto import modeling_auto
 
-from calc.model.config.families import DATA, records, written_family
+from infercalc_calc.model.config.families import DATA, records, written_family
 
 NEVER = {
     "model_type",

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from calc.prepared import Context
 from infercalc.api.context import make_context
 from infercalc.api.plan import plan_in, replay_plan
+from infercalc_calc.estimate.deploy import Context
 
 Row = dict[str, Any]
 
@@ -53,39 +53,25 @@ def questions(seed: int) -> Iterator[Row]:
         }
 
 
-def meets(context: Context, plan: Row, replicas: int, rate: float) -> bool:
-    """Whether so many of the plan's replicas meet its targets at the fleet's `rate`, in replay."""
-    return bool(replay_plan(context, plan | {"rate": rate / replicas})["replay_meets_targets"])
-
-
-def is_near_smallest(context: Context, plan: Row, rate: float) -> bool:
-    """Whether the smallest fleet that meets the targets is within one replica or 10% of this.
-
-    More replicas never do worse, so two replays settle it.
-    """
-    planned = plan["replicas"]
-    fewest = min(planned - 1, math.ceil(planned / 1.1))
-    most = max(planned + 1, math.floor(planned / 0.9))
-    too_many = fewest > 1 and meets(context, plan, fewest - 1, rate)
-    return not too_many and meets(context, plan, most, rate)
-
-
-def judged(context: Context, plan: Row) -> dict[str, bool]:
-    rate = plan["fleet_peak_rate"]
+def judged(context: Context, question: Row, plan: Row) -> dict[str, bool]:
+    """Against the fleet of the same layout that the replay sizes."""
+    same = question | {name: plan[name] for name in ("tp", "pp", "ep", "dp")} | {"replay": True}
+    smallest = next((row["replicas"] for row in plan_in(context, same)["plans"]), math.inf)
     return {
-        "Meet their targets": meets(context, plan, plan["replicas"], rate),
-        "Near the smallest fleet with the same headroom": is_near_smallest(
-            context, plan, rate * (1 + plan["headroom"])
-        ),
-        "Near the smallest fleet with no headroom": is_near_smallest(context, plan, rate),
+        "Meet their targets in replay": replay_plan(context, plan)["replay_meets_targets"],
+        "Within one replica or 10% of the smallest fleet that does with the same headroom": abs(
+            plan["replicas"] - smallest
+        )
+        <= max(0.1 * smallest, 1)
+        < math.inf,
     }
 
 
 def main(count: int) -> None:
     context, passed = make_context(), Counter[str]()
-    answers = (plan_in(context, question)["plans"] for question in questions(seed=1))
-    for done, plans in enumerate(islice(filter(None, answers), count), 1):
-        passed.update(judged(context, plans[0]))
+    answers = ((question, plan_in(context, question)["best"]) for question in questions(seed=1))
+    for done, (question, plan) in enumerate(islice((x for x in answers if x[1]), count), 1):
+        passed.update(judged(context, question, plan))
         print(f"{done} of {count}", end="\r", file=sys.stderr)
     for name, number in passed.items():
         print(f"{name}: {number} of {count}")

@@ -31,7 +31,7 @@ def timed(command: list[str]) -> tuple[float, float]:
 
 def compile_checkout() -> None:
     """An installed package has its bytecode, as the rival does; a checkout may not."""
-    for package in ("infercalc", "measure", "calc", "hardware", "intake"):
+    for package in ("infercalc", "measure", "calc", "hardware", "infercalc_intake"):
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
 
 

@@ -1,8 +1,9 @@
-"""Time and peak memory of planning a trace of 100,000 requests, and of a million.
+"""Time and peak memory of planning 100,000 logged requests, a million, and a million in sessions.
 
 Usage: python benchmarks/plan_trace.py
 """
 
+import json
 import os
 import random
 import subprocess
@@ -27,6 +28,19 @@ def write_trace(path: Path, requests: int) -> None:
             file.write(f"{now:%Y-%m-%d %H:%M:%S.%f},{prompt + 1:.0f},{answer + 1:.0f}\n")
 
 
+def write_sessions(path: Path, requests: int) -> None:
+    """In Mooncake's layout: 1,000 conversations at a time, of six turns on average."""
+    draw, now = random.Random(0), 0.0
+    going: list[list[int]] = [[] for _ in range(1000)]
+    with path.open("w", encoding="utf-8") as file:
+        for number in range(requests):
+            now, which = now + 1000 * draw.expovariate(20), draw.randrange(len(going))
+            earlier = going[which][:-1] if draw.random() > 1 / 6 else []
+            ids = going[which] = [*earlier, 2 * number, 2 * number + 1]
+            lengths = {"input_length": 512 * len(ids) - 200, "output_length": 200}
+            file.write(json.dumps({"timestamp": round(now), **lengths, "hash_ids": ids}) + "\n")
+
+
 def measure(path: Path) -> tuple[float, float, float]:
     """Seconds on the clock and of the processor, and the peak resident MB."""
     command, start = [sys.executable, "-m", "infercalc", *PLAN.split(), path], time.perf_counter()
@@ -40,8 +54,9 @@ def measure(path: Path) -> tuple[float, float, float]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for requests in (100_000, 1_000_000):
-            write_trace(path := Path(folder) / "trace.csv", requests)
+        cases = ((write_trace, 100_000), (write_trace, 1_000_000), (write_sessions, 1_000_000))
+        for write, requests in cases:
+            write(path := Path(folder) / "trace", requests)
             wall, cpu, megabytes = measure(path)
             print(f"{requests:>9,} requests: {wall:.1f} s, {cpu:.1f} s of CPU, {megabytes:.0f} MB")
 

@@ -54,7 +54,7 @@ def serve(slots: int = 2, slot_tokens: int = 1024, threads: int = 1) -> Iterator
         spare.bind(("127.0.0.1", 0))
         port = spare.getsockname()[1]
     flags = f"--host 127.0.0.1 --port {port} -c {slots * slot_tokens} -np {slots} -t {threads}"
-    command = ["llama-server", "-m", str(build()), "-a", "smollm2", *flags.split()]
+    command = ["llama-server", "-m", str(build()), "-a", "smollm2", "--metrics", *flags.split()]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             _await_health(url := f"http://127.0.0.1:{port}", server)

@@ -7,12 +7,14 @@ returns what its `--json` prints. They load on first use, which keeps start-up q
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from intake.errors import InputError
+from infercalc_intake.errors import InputError
 
 if TYPE_CHECKING:
+    from infercalc.api.audit import audit
     from infercalc.api.calibrate import calibrate
     from infercalc.api.compare import compare
     from infercalc.api.estimate import estimate
+    from infercalc.api.fits import fits
     from infercalc.api.hardware import hardware
     from infercalc.api.loadtest import loadtest
     from infercalc.api.measure import measure
@@ -24,27 +26,14 @@ if TYPE_CHECKING:
 
 __version__ = "1.0.0"
 
-_MODULES = {
-    "calibrate": "calibrate",
-    "compare": "compare",
-    "estimate": "estimate",
-    "hardware": "hardware",
-    "import_files": "runs",
-    "loadtest": "loadtest",
-    "measure": "measure",
-    "model": "model",
-    "plan": "plan",
-    "runs": "runs",
-    "sweep": "sweep",
-    "validate": "validate",
-}
-
 __all__ = [
     "InputError",
     "__version__",
+    "audit",
     "calibrate",
     "compare",
     "estimate",
+    "fits",
     "hardware",
     "import_files",
     "loadtest",
@@ -58,6 +47,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in __all__:
         raise AttributeError(f"module 'infercalc' has no attribute {name!r}")
-    return getattr(import_module(f"infercalc.api.{_MODULES[name]}"), name)
+    module = "runs" if name == "import_files" else name
+    return getattr(import_module(f"infercalc.api.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -11,7 +11,7 @@ from datetime import date
 from pathlib import PurePath
 from typing import Any
 
-from intake.table import FORMULA_START
+from infercalc_intake.table import FORMULA_START
 
 LIST_SEPARATOR = " | "
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][+-]?\d+)?")

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ from infercalc.cli import main
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 NO_REFERENCE = "the reference data is not beside this checkout"
+SLOW_FILES = ("test_fit.py", "test_browser.py", "test_walk.py", "test_bytes.py", "test_measure.py")
 
 settings.register_profile(
     "seeded",
@@ -37,6 +39,12 @@ def reference():
     return REFERENCE
 
 
+@pytest.fixture(scope="session")
+def faults():
+    """Small inputs that each once gave a wrong answer."""
+    return Path(__file__).with_name("fixtures") / "faults"
+
+
 @pytest.fixture
 def cli(capsys):
     """Run a command in this process: `cli("model", "gpt2", "--json").json()`."""
@@ -51,6 +59,24 @@ def cli(capsys):
         )
 
     return run
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Share out the tests among workers by file, so that a file's fixtures are built once.
+
+    One worker takes all that need a browser: two browsers at once starve each other. The slow
+    files start first, so that no worker is left with one when the others are done.
+    """
+    for item in items:
+        group = "browser" if "browser" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: item.path.name not in SLOW_FILES)
+
+
+def pytest_collection_finish():
+    """A decode run collects garbage several times, and need not search all of torch each time."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

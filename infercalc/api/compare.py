@@ -2,34 +2,37 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, Unpack, cast
 
-from calc.cost import usd_per_million
-from calc.plan.cautions import quality_warnings
-from calc.prepared import Context, Prepared, prepare
-from calc.roofline import latency
-from calc.scenario import Scenario
-from calc.whatif.changes import Change, Comparison, changes
-from calc.whatif.drafting import least_acceptance, stops_paying_at
-from calc.whatif.no_cache import without_cache
-from calc.whatif.pools import separate_pools
-from calc.workload import Workload
 from infercalc import formatting as show
-from infercalc.api.context import File, make_context
+from infercalc.api.context import make_context
 from infercalc.api.estimate import estimate_in
+from infercalc.arguments import CompareArguments, File
 from infercalc.export import plain
-from intake.values import validated
+from infercalc.results.estimate import Headline
+from infercalc.results.others import ComparisonRow
+from infercalc_calc.estimate.deploy import Context, PricedDeployment, deploy, deployment_of
+from infercalc_calc.estimate.price import usd_per_million
+from infercalc_calc.estimate.scenario import deploy_under_load
+from infercalc_calc.fleet.cautions import quality_warnings
+from infercalc_calc.inputs.estimate import CompareInputs, EstimateInputs
+from infercalc_calc.profile.stored import shipped_profile
+from infercalc_calc.serving.pools import transfer_seconds
+from infercalc_calc.step.roofline import latency
+from infercalc_calc.traffic.workload import Workload
+from infercalc_calc.whatif.changes import Change, changes
+from infercalc_calc.whatif.drafting import least_acceptance, stops_paying_at
+from infercalc_calc.whatif.no_cache import without_cache
+from infercalc_calc.whatif.pools import prefill_workers_needed
+from infercalc_intake.values import validated
 
 Row = dict[str, Any]
 
 COMPARED = ("ttft_ms", "tpot_ms", "output_tok_s", "usd_per_m_output_tokens")
+MANY_WORKERS = 1000
 _ENDS = ("", "_low", "_high")
-_FIGURES = (*(name + end for name in COMPARED for end in _ENDS), "latency_ms", "user_tok_s")
-_KEPT = (
-    *Scenario.model_fields,
-    *("fits", "max_concurrency", "running", "devices", "usd_per_hour", *_FIGURES),
-    *("price_as_of", "price_source", "basis", "profile", "infercalc_version", "warnings"),
-)
+_KEPT = (*Headline.__annotations__, "cannot_start")
 
 
 def compare(
@@ -38,94 +41,123 @@ def compare(
     *,
     profile: File | None = None,
     catalog: File | None = None,
-    **inputs: Any,
-) -> list[dict[str, Any]]:
+    **inputs: Unpack[CompareArguments],
+) -> list[ComparisonRow]:
     """A baseline, which takes the inputs of `estimate`, and then a row for each change to it.
 
     `with_model`, `with_hardware` and the like name further changes. Each `_ratio` is a row's
     figure ÷ the baseline's, and `backed` is false where no measurement backs the row.
     """
-    return compare_in(
-        make_context(profile, catalog), {**inputs, "model": model, "hardware": hardware}
-    )
+    given = {**inputs, "model": model, "hardware": hardware}
+    return cast(list[ComparisonRow], compare_in(make_context(profile, catalog), given))
 
 
 def compare_in(context: Context, inputs: Mapping[str, Any]) -> list[Row]:
     """`compare`, for callers that hold a context."""
-    asked = validated(Comparison, {name: v for name, v in inputs.items() if v is not None})
-    given = asked.model_dump(include=set(Scenario.model_fields))
-    base, load = prepare(asked, context), asked.workload(asked.max_model_len)
+    asked = validated(CompareInputs, {name: v for name, v in inputs.items() if v is not None})
+    given = asked.model_dump(include=set(EstimateInputs.model_fields))
+    base, load = deploy(asked, context), deploy_under_load(asked, context).workload
     every = [Change("baseline", "baseline", {}), *changes(asked, base, load, context)]
+    if uncovered := _left_uncalibrated(context, given, every):
+        rows = compare_in(replace(context, profile=shipped_profile()), inputs)
+        rows[0]["note"] = " ".join(filter(None, (_on_one_footing(uncovered), rows[0]["note"])))
+        return rows
     rows = [_estimated(context, given, change, load) for change in every]
     baseline = rows[0]
-    if baseline["tpot_ms"]:
-        rows += [_pools(context, baseline, base, load), _no_cache(context, baseline, base, load)]
+    if baseline["tpot_ms"] and not asked.prefill_workers:
+        rows += [_pools(context, given, base, load), _no_cache(context, baseline, base, load)]
     return [plain(row | _ratios(row, baseline)) for row in rows]
+
+
+def _left_uncalibrated(context: Context, given: Row, every: list[Change]) -> list[str]:
+    """The rows that the profile does not cover, where it covers others."""
+    uncovered = [
+        change.title
+        for change in every
+        if not context.profile.applies_to(
+            deployment_of(EstimateInputs.model_validate(given | change.inputs), context)
+        )
+    ]
+    return uncovered if len(uncovered) < len(every) else []
+
+
+def _on_one_footing(uncovered: list[str]) -> str:
+    """A calibration also corrects for the host and the client, which all the rows would share."""
+    shown = "baseline" if "baseline" in uncovered else ", ".join(uncovered)
+    return (
+        f"Your profile is not calibrated for every row ({shown}), so all use the shipped "
+        "coefficients and can be ranked. Measure and calibrate those too, or leave them out."
+    )
 
 
 def _estimated(context: Context, given: Row, change: Change, load: Workload) -> Row:
     """Inputs are each replica's; devices, throughput and the bill are those of all together."""
     inputs = given | change.inputs
     result = estimate_in(context, inputs)
-    scenario = Scenario.model_validate(inputs)
-    prepared = prepare(scenario, context, result["load"] == "open", scenario.prefix_share > 0)
+    scenario = EstimateInputs.model_validate(inputs)
+    priced = deploy(scenario, context, result["load"] == "open", scenario.prefix_share > 0)
     row = {
         "change": change.title,
         "kind": change.kind,
-        "backed": bool(result["tpot_ms"])
-        and not prepared.unbacked
-        and prepared.basis != "unmeasured",
+        "backed": bool(result["tpot_ms"]) and not priced.unbacked and priced.basis != "unmeasured",
         "note": None if result["fits"] and result["ttft_ms"] else result["verdict"],
         "replicas": change.replicas,
         **{name: result[name] for name in _KEPT},
     }
     scales = {
-        **dict.fromkeys(("devices", "usd_per_hour", "max_concurrency"), change.replicas),
+        **dict.fromkeys(("devices", "max_concurrency"), change.replicas),
         **{f"output_tok_s{end}": change.loads for end in _ENDS},
         **{f"usd_per_m_output_tokens{end}": change.replicas / change.loads for end in _ENDS},
     }
     row |= {name: row[name] and row[name] * scale for name, scale in scales.items()}
-    row["warnings"] = [*row["warnings"], *quality_warnings(prepared.deployment)]
+    row["usd_per_hour"] = row["usd_per_hour"] and priced.fleet(change.replicas).usd_per_hour
+    row["warnings"] = [*row["warnings"], *quality_warnings(priced.deployment)]
     if scenario.draft_tokens and row["tpot_ms"] and change.kind in ("baseline", "speculation"):
-        row |= _drafting(prepared, load, row["running"])
+        row |= _drafting(priced, load, row["running"])
     return row
 
 
-def _drafting(prepared: Prepared, load: Workload, running: float) -> Row:
-    users, setup = stops_paying_at(prepared.case, load), prepared.setup
-    acceptance = least_acceptance(prepared.case, load, running)
+def _drafting(priced: PricedDeployment, load: Workload, running: float) -> Row:
+    users, drafts = stops_paying_at(priced.predictor, load), priced.deployment.speculation
+    acceptance = least_acceptance(priced.predictor, load, running)
     limit = f"stops paying at {users:,} running" if users else "pays at the largest batch too"
     least = "no acceptance rate pays" if acceptance is None else f"{acceptance:.0%} breaks even"
     return {
         "stops_paying_at_concurrency": users,
         "break_even_acceptance_rate": acceptance,
-        "note": f"With {setup.acceptance_rate:.0%} accepted and a draft at {setup.draft_cost:.0%} "
-        f"of a step, it {limit}; at this load {least}. The draft's memory is not counted.",
+        "note": f"With {drafts.acceptance_rate:.0%} accepted and a draft at "
+        f"{drafts.draft_cost:.0%} of a step, it {limit}; at this load {least}.",
     }
 
 
-def _pools(context: Context, baseline: Row, base: Prepared, load: Workload) -> Row:
-    pools = separate_pools(base, load)
-    prefill = math.ceil(pools.prefill_replicas)
-    row = _unbacked(context, baseline, 1 + prefill, pools.ttft, pools.tpot, pools.throughput)
-    hourly = baseline["usd_per_hour"]
-    at_scale = hourly and usd_per_million(hourly * (1 + pools.prefill_replicas), pools.throughput)
-    cost = f", which is {show.usd(float(at_scale))} a million output tokens" if at_scale else ""
+def _pools(context: Context, given: Row, base: PricedDeployment, load: Workload) -> Row:
+    """The prefill pool is sized for what one decode worker serves if nothing holds it up."""
+    given = given | {"load": "closed"} if given["load"] == "static" else given
+    unhindered = estimate_in(context, given | {"prefill_workers": MANY_WORKERS})["requests_s"] or 0
+    needed = prefill_workers_needed(base, load, unhindered)
+    pools = {"prefill_workers": max(math.ceil(needed), 1)}
+    row = _estimated(
+        context,
+        given,
+        Change("separate_pools", f"{pools['prefill_workers']} prefill + 1 decode", pools),
+        load,
+    )
+    station = deploy(EstimateInputs.model_validate(given | pools), context).predictor.station
+    transfer_ms = 1e3 * float(transfer_seconds(station, load.input_tokens))
     return row | {
-        "change": f"{prefill} prefill + 1 decode",
-        "kind": "separate_pools",
-        "transfer_ms": 1e3 * pools.transfer,
-        "prefill_replicas_per_decode": pools.prefill_replicas,
-        "note": f"A prompt's cache takes {show.ms(1e3 * pools.transfer)} to send. A large fleet "
-        f"needs prefill and decode replicas in the ratio {show.number(pools.prefill_replicas, 2)}:1"
-        f"{cost}.",
+        "replicas": 1 + pools["prefill_workers"],
+        "transfer_ms": transfer_ms,
+        "prefill_replicas_per_decode": needed,
+        "note": row["note"]
+        or f"A prompt's cache takes {show.ms(transfer_ms)} to send. A large fleet needs prefill "
+        f"and decode workers in the ratio {show.number(needed, 2)}:1.",
     }
 
 
-def _no_cache(context: Context, baseline: Row, base: Prepared, load: Workload) -> Row:
-    found = without_cache(base.case, load)
+def _no_cache(context: Context, baseline: Row, base: PricedDeployment, load: Workload) -> Row:
+    found = without_cache(base.predictor, load)
     overloaded = " The replica is overloaded." * math.isinf(found.ttft)
-    return _unbacked(context, baseline, 1, *found) | {
+    return _unbacked(context, baseline, base, 1, *found) | {
         "change": "no KV cache",
         "kind": "no_kv_cache",
         "note": f"Every token computes its whole context again.{overloaded}",
@@ -133,17 +165,23 @@ def _no_cache(context: Context, baseline: Row, base: Prepared, load: Workload) -
 
 
 def _unbacked(
-    context: Context, baseline: Row, replicas: int, ttft: float, tpot: float, throughput: float
+    context: Context,
+    baseline: Row,
+    base: PricedDeployment,
+    replicas: int,
+    ttft: float,
+    tpot: float,
+    throughput: float,
 ) -> Row:
     """The baseline's row with speeds that `estimate` does not give, in the widest ranges."""
     ranges = context.profile.ranges_for("unmeasured")
-    hourly = baseline["usd_per_hour"] and baseline["usd_per_hour"] * replicas
+    hourly = baseline["usd_per_hour"] and base.fleet(replicas).usd_per_hour
     figures = {
         "ttft_ms": (1e3 * ttft, ranges.ttft),
         "tpot_ms": (1e3 * tpot, ranges.tpot),
         "output_tok_s": (throughput, ranges.throughput),
         "usd_per_m_output_tokens": (
-            usd_per_million(hourly or math.nan, throughput),
+            usd_per_million(base.predictor.usd_per_hour * replicas, throughput),
             ranges.throughput,
         ),
     }

@@ -2,18 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache
-from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
-from calc.model.load import load_model
-from calc.model.model import Model
-from calc.prepared import Context
-from calc.profile import Profile, load_profile
-from hardware.catalog import Catalog, load_catalog
-
-File: TypeAlias = str | PathLike[str] | bytes
-"""A path, or the content of a file."""
+from infercalc.arguments import File
+from infercalc_calc.estimate.deploy import Context
+from infercalc_calc.model.load import load_model
+from infercalc_calc.model.model import Model
+from infercalc_calc.profile.stored import Profile, load_profile
+from infercalc_hardware.catalog import Catalog, load_catalog
 
 
 def as_source(file: File) -> Path | bytes:

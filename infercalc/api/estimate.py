@@ -1,63 +1,100 @@
 """One replica under one load."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Unpack, cast
 
 import numpy as np
 
-from calc.arrays import stack
-from calc.cautions import load_warnings, setup_warnings
-from calc.details import memory_details, time_details, work_details
-from calc.prepared import Context, prepare
-from calc.remedies import remedies
-from calc.scenario import Scenario
-from calc.table import estimate_columns, traffic_columns
-from calc.workload import Load
 from infercalc import __version__
-from infercalc.api.context import File, make_context
+from infercalc.api.context import make_context
+from infercalc.arguments import EstimateArguments, File
+from infercalc.columns.details import memory_details, time_details, work_details
+from infercalc.columns.replica import replica_echo, replica_facts
 from infercalc.export import plain
-from infercalc.verdict import verdict
-from intake.values import validated
-from measure.published import nearest
+from infercalc.results.estimate import Estimate
+from infercalc.words.estimate import verdict
+from infercalc.words.warnings import load_warnings, setup_warnings
+from infercalc_calc.arrays import stack
+from infercalc_calc.estimate.additions import with_image_tokens
+from infercalc_calc.estimate.deploy import Context, PricedDeployment
+from infercalc_calc.estimate.from_command import with_command
+from infercalc_calc.estimate.remedies import remedies
+from infercalc_calc.estimate.scenario import Scenario, deploy_under_load
+from infercalc_calc.estimate.table import estimate_columns, traffic_columns
+from infercalc_calc.inputs.estimate import EstimateInputs
+from infercalc_calc.traffic.workload import Workload
+from infercalc_intake.values import validated
+from infercalc_measure.published import nearest
+
+Row = dict[str, Any]
 
 
 def estimate(
-    model: str,
-    hardware: str,
+    model: str | Path | None = None,
+    hardware: str | None = None,
     *,
+    command: str | None = None,
     profile: File | None = None,
     catalog: File | None = None,
-    **scenario: Any,
-) -> dict[str, Any]:
+    **scenario: Unpack[EstimateArguments],
+) -> Estimate:
     """Memory, speed and cost of one replica, with ranges and warnings.
 
     `scenario` takes the flags of `infercalc estimate`, such as `tp=2, concurrency=32`. The result
     begins with every input, defaults filled in. A figure that does not exist is None.
+    `command` is an engine's own command line, which is read for the model and its settings.
     """
-    return estimate_in(
-        make_context(profile, catalog), {**scenario, "model": model, "hardware": hardware}
-    )
+    inputs = {**scenario, "model": model, "hardware": hardware}
+    return cast(Estimate, estimate_in(make_context(profile, catalog), inputs, command))
 
 
-def estimate_in(context: Context, inputs: dict[str, Any]) -> dict[str, Any]:
+def estimate_in(context: Context, inputs: dict[str, Any], command: str | None = None) -> Row:
     """`estimate`, for callers that hold a context."""
-    scenario = validated(Scenario, {name: v for name, v in inputs.items() if v is not None})
-    workload = scenario.workload(scenario.max_model_len)
-    prepared = prepare(scenario, context, workload.load == Load.OPEN, scenario.prefix_share > 0)
-    rows, percentile = stack([workload]), np.array([scenario.percentile])
-    columns = estimate_columns([prepared], np.zeros(1, np.intp), rows, percentile)
-    flags = int(columns.pop("flags")[0])
-    row = {name: plain(v[0]) for name, v in (traffic_columns(rows, percentile) | columns).items()}
-    result = {**prepared.inputs(), **row, **prepared.facts(), **memory_details(prepared, workload)}
-    batch = max(result["running"] or 1, 1)
-    timing = time_details(prepared, workload, batch)
-    result |= work_details(prepared, workload, batch)
+    given, warnings = read_inputs(context, inputs, command)
+    (result,) = estimates_of(
+        [deploy_under_load(validated(EstimateInputs, given), context)], context
+    )
+    return result | {"warnings": [*warnings, *result["warnings"]]}
+
+
+def read_inputs(context: Context, inputs: Row, command: str | None) -> tuple[Row, list[str]]:
+    names = EstimateInputs.model_fields
+    return with_command(command, inputs, names, context.find_model, checks_context=True)
+
+
+def estimates_of(scenarios: list[Scenario], context: Context) -> list[Row]:
+    """The whole estimate of each. They are predicted together, under one kind of load."""
+    if not scenarios:
+        return []
+    setups, loads = [each.priced for each in scenarios], [each.workload for each in scenarios]
+    rows, percentile = stack(loads), np.array([each.percentile for each in scenarios])
+    text = with_image_tokens(rows, -np.array([each.deployment.images.tokens for each in setups]))
+    columns = traffic_columns(text, percentile)
+    columns |= estimate_columns(setups, np.arange(len(setups)), rows, percentile)
+    return [
+        _explained(priced, load, {name: plain(v[place]) for name, v in columns.items()}, context)
+        for place, (priced, load) in enumerate(zip(setups, loads, strict=True))
+    ]
+
+
+def _explained(priced: PricedDeployment, workload: Workload, row: Row, context: Context) -> Row:
+    flags = int(row.pop("flags"))
+    result = {
+        **replica_echo(priced),
+        **row,
+        **replica_facts(priced),
+        **memory_details(priced, workload),
+    }
+    batch = max((result["running"] or 1) / (result["decode_workers"] or 1), 1)
+    result |= work_details(priced, workload, batch)
+    timing = time_details(priced, workload, batch, result["decode_limit"] == "bandwidth")
     result |= timing if result["tpot_ms"] else dict.fromkeys(timing)
     result |= {
         "profile": context.profile.name,
         "infercalc_version": __version__,
-        "warnings": [*load_warnings(flags), *setup_warnings(prepared, context)],
-        "remedies": [] if result["fits"] else remedies(prepared, workload, context),
-        "nearest": nearest(prepared.deployment, workload),
+        "warnings": [*load_warnings(flags), *setup_warnings(priced, context)],
+        "remedies": [] if result["fits"] else remedies(priced, workload, context),
+        "nearest": nearest(priced.deployment, workload),
     }
-    result["verdict"] = verdict(result, prepared.deployment)
+    result["verdict"] = verdict(result, priced)
     return dict(plain(result))

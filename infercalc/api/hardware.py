@@ -5,10 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from hardware.accelerator import Accelerator
-from hardware.catalog import Catalog, load_catalog, remove_additions, save_additions
-from hardware.offer import Offer
-from intake.errors import InputError
+from infercalc.words.prices import old_price_warning
+from infercalc_hardware.accelerator import Accelerator
+from infercalc_hardware.catalog import Catalog, load_catalog, remove_additions, save_additions
+from infercalc_hardware.offer import Offer
+from infercalc_intake.errors import InputError
 
 Additions = str | PathLike[str] | bytes | Sequence[Mapping[str, Any]]
 """A file's path or content, or records with the fields of a device or a price."""
@@ -55,6 +56,8 @@ def _device_row(
     offers = catalog.offers(device.id, provider, price_kind)
     kinds = {offer.kind for offer in catalog.all_offers(device.id)}
     warnings = [] if offers else [catalog.no_price_reason(device.id, provider, price_kind)]
+    if offers and (age := old_price_warning(offers[0].provider, offers[0].as_of)):
+        warnings.append(age)
     if not device.memory_mib_reported:
         warnings.append(f"The usable memory of {device.id} is {device.memory_basis}.")
     return (
@@ -79,12 +82,13 @@ def hardware(
     The price is the cheapest offer of `price_kind`, at `provider` if one is named; where there
     is none it is None. `catalog` adds devices and prices for this call alone. `add` stores them
     and `remove` forgets those stored for a device; both return a list of the devices affected.
+    `add` also takes a SkyPilot `vms.csv`, whose cloud is `provider` if the file does not show it.
     """
     if sum(choice is not None for choice in (id, add, remove)) > 1:
         raise InputError("Give one of id, add and remove at a time.")
-    shown = None
+    shown, left_out = None, list[str]()
     if add is not None:
-        shown = save_additions(_source(add, "add"), "add").ids()
+        shown = save_additions(_source(add, "add"), "add", provider, left_out.append).ids()
     elif remove is not None:
         shown = remove_additions(str(remove)).ids()
     known = catalog_for(catalog)
@@ -93,4 +97,7 @@ def hardware(
         offers = [_offer_row(offer) for offer in known.all_offers(device.id)]
         return _device_row(known, device, provider, price_kind) | {"offers": offers}
     devices = [d for d in known.accelerators.values() if shown is None or d.id in shown]
-    return [_device_row(known, device, provider, price_kind) for device in devices]
+    rows = [_device_row(known, device, provider, price_kind) for device in devices]
+    for row in rows[:1]:
+        row["warnings"] += left_out
+    return rows

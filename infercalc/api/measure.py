@@ -1,15 +1,16 @@
 """Real decode steps on this machine."""
 
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Unpack
 
 from infercalc.api.estimate import estimate
 from infercalc.api.runs import compared, given
-from intake.errors import InputError
-from intake.values import validated
-from measure.decode.settings import Machine, Sweep
-from measure.measurement import Measurement
-from measure.progress import Progress, silent
+from infercalc.arguments import MeasureArguments
+from infercalc_intake.errors import InputError
+from infercalc_intake.values import validated
+from infercalc_measure.decode.settings import Machine, Sweep
+from infercalc_measure.measurement import Measurement
+from infercalc_measure.progress import Progress, silent
 
 
 def measure(
@@ -18,7 +19,7 @@ def measure(
     probe: bool = False,
     standard: bool = False,
     progress: Progress = silent,
-    **sweep: Any,
+    **sweep: Unpack[MeasureArguments],
 ) -> Any:
     """Time a model's prefill and decode steps, store each point, and set it beside its prediction.
 
@@ -33,7 +34,7 @@ def measure(
     settings = None if probe or standard else validated(Sweep, inputs)
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError('Measuring needs torch and transformers: pip install "infercalc[measure]"')
-    from measure.decode import sweep as decode
+    from infercalc_measure.decode import sweep as decode
 
     if probe:
         return decode.probe(validated(Machine, inputs))

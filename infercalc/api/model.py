@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from calc.model import sizes
-from calc.model.describe import describe_layers
-from calc.model.load import load_config, load_model
-from calc.model.model import Model
-from calc.model.precision import Format, kv_format, weight_precision
-from intake.errors import InputError
-from intake.values import parse_count
+from infercalc.results.others import ModelSizes
+from infercalc_calc.model import sizes
+from infercalc_calc.model.describe import describe_layers
+from infercalc_calc.model.load import load_config, load_model
+from infercalc_calc.model.model import Model
+from infercalc_calc.model.precision import Format
+from infercalc_intake.errors import InputError
+from infercalc_intake.numbers import parse_tokens
 
 USUAL_CONTEXT = 4096
 MAX_CONTEXT = 10**9
@@ -25,7 +26,7 @@ def model(
     weight_dtype: str | None = None,
     kv_dtype: str | None = None,
     verify: bool = False,
-) -> dict[str, Any]:
+) -> ModelSizes:
     """Parameters and bytes of the whole model; cache and state are those of one sequence.
 
     `model` is a preset, a Hub id, a config file, a checkpoint folder, a GGUF file, dimensions
@@ -35,7 +36,8 @@ def model(
     loaded = load_model(model)
     architecture = loaded.architecture
     tokens = _context(context, loaded)
-    precision, cache = weight_precision(loaded, weight_dtype), kv_format(loaded, kv_dtype)
+    precision = loaded.weight_precision(weight_dtype)
+    cache = loaded.kv_format(kv_dtype, precision)
     result = {
         "model": loaded.name,
         "model_type": loaded.family,
@@ -60,13 +62,13 @@ def model(
         checked, differences = _verified(load_config(model), result, tokens, cache)
         result |= checked
         warnings += differences
-    return {**result, "warnings": warnings}
+    return cast(ModelSizes, {**result, "warnings": warnings})
 
 
 def _context(context: int | str | None, loaded: Model) -> int:
     if context is None:
         return loaded.max_context or USUAL_CONTEXT
-    tokens = parse_count(context, "context")
+    tokens = parse_tokens(context, "context")
     if not 1 <= tokens <= MAX_CONTEXT:
         raise InputError(f"context: give from 1 to {MAX_CONTEXT:,} tokens.")
     return tokens
@@ -88,7 +90,7 @@ def _verified(
     config: Mapping[str, Any], ours: Mapping[str, Any], tokens: int, cache: Format
 ) -> tuple[dict[str, Any], list[str]]:
     """transformers' counts, and a warning for each that differs or could not be had."""
-    from measure.verify import count
+    from infercalc_measure.verify import count
 
     counted = count(config)
     values = counted.kv_values(tokens)

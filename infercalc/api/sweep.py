@@ -3,39 +3,31 @@
 import math
 import warnings
 from collections.abc import Mapping, Sized
-from difflib import get_close_matches
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from calc.prepared import Context
-from calc.scenario import Scenario
-from infercalc.api.context import File, as_source, make_context
-from infercalc.api.frames import Coded, Failures, estimate_frame, spread
-from intake.columns import read_columns
-from intake.errors import InputError, unknown
-from intake.text import Progress
+from infercalc.api.context import as_source, make_context
+from infercalc.arguments import File
+from infercalc.columns.frames import Coded, Failures, estimate_frame, spread
+from infercalc_calc.estimate.deploy import Context
+from infercalc_calc.inputs.estimate import EstimateInputs
+from infercalc_intake.columns import read_columns
+from infercalc_intake.errors import InputError, unknown
+from infercalc_intake.names import aliases_of, tp_from_num_gpus, unread_columns, unread_warning
+from infercalc_intake.text import Progress, Source
+from infercalc_measure.measurement import Measurement
 
 MAX_POINTS = 5_000_000
-_REMARKS = ("source", "url", "stat", "note")
-_ALIASES = {
-    "gpu": "hardware",
-    "accelerator": "hardware",
-    "users": "concurrency",
-    "batch": "concurrency",
-    "batch_size": "concurrency",
-    "isl": "input_tokens",
-    "prompt_tokens": "input_tokens",
-    "osl": "output_tokens",
-    "completion_tokens": "output_tokens",
-    "tensor_parallel_size": "tp",
-    "pipeline_parallel_size": "pp",
-}
+_DEVICE_COUNTS = ("num_gpus", "devices")
+_COLUMNS = ("id", *EstimateInputs.model_fields, *_DEVICE_COUNTS)
+_MEASURED = [name for name in Measurement.model_fields if name != "accept_length"]
 
 
 def sweep(
-    rows: File | None = None,
+    rows: File | pd.DataFrame | None = None,
     *,
     profile: File | None = None,
     catalog: File | None = None,
@@ -44,8 +36,8 @@ def sweep(
     """Many estimates at once, as a DataFrame with `estimate`'s columns and `error`.
 
     Any input of `estimate` may be a list, a range or an array, and every combination is
-    estimated; the last one given varies fastest. Or `rows` is a CSV file with a scenario a row,
-    whose gaps the other inputs fill.
+    estimated; the last one given varies fastest. Or `rows` is a CSV file or a DataFrame with a
+    scenario a row, whose gaps the other inputs fill.
     """
     context = make_context(profile, catalog)
     if rows is None:
@@ -80,34 +72,62 @@ def sweep_in(context: Context, inputs: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def rows_in(
-    context: Context, file: File, inputs: Mapping[str, Any], progress: Progress | None = None
+    context: Context,
+    rows: File | pd.DataFrame,
+    inputs: Mapping[str, Any],
+    progress: Progress | None = None,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """A row of estimates for each row of the file, and doubts about its headings."""
+    """A row of estimates for each row of the table, and a warning of any unknown columns."""
     _check_names(inputs)
     needed = [name for name in ("model", "hardware") if name not in inputs]
-    wanted = ["id", *Scenario.model_fields]
-    table = read_columns(as_source(file), "rows", wanted, needed, _ALIASES, MAX_POINTS, progress)
+    aliases = aliases_of(_COLUMNS)
+    table = read_columns(_source(rows), "rows", _COLUMNS, needed, aliases, MAX_POINTS, progress)
+    unread = unread_columns([*table.columns, *table.ignored], _COLUMNS, "rows", _MEASURED)
+    cells = {
+        name: Coded(values, np.asarray(codes, np.intp))
+        for name, (values, codes) in table.columns.items()
+    }
     columns = {
         name: Coded([value], np.zeros(table.rows, np.intp)) for name, value in inputs.items()
     }
-    for name, (cells, codes) in table.columns.items():
-        columns[name] = Coded(
-            [cell or inputs.get(name) for cell in cells], np.asarray(codes, np.intp)
+    for name, column in cells.items():
+        columns[name] = Coded([cell or inputs.get(name) for cell in column.values], column.codes)
+    failures = Failures(table.rows, table.broken)
+    # `devices` is a result too, and in a table of results it goes stale once `tp` is edited.
+    if counts := cells.get("num_gpus") or ("tp" not in cells and cells.get("devices")):
+        columns["tp"] = _tp_column(
+            [counts, cells.get("tp"), *map(columns.get, ("pp", "dp"))], inputs
         )
-    frame = estimate_frame(context, columns, Failures(table.rows, table.broken))
+        failures.add(columns["tp"].values, columns["tp"].codes)
+    frame = estimate_frame(context, columns, failures)
     ids = columns.get("id") or Coded([None], np.zeros(table.rows, np.intp))
     frame.insert(0, "id", spread(ids.values, ids.codes))
-    ignored = [name for name in table.ignored if name not in frame and name not in _REMARKS]
-    absent = [name for name in Scenario.model_fields if name not in table.columns]
-    doubts = [f"These columns are not inputs, and are ignored: {', '.join(ignored)[:300]}."] * bool(
-        ignored
-    )
-    doubts += [
-        f"Was {close[0]!r} meant by {name!r}?"
-        for name in ignored
-        if (close := get_close_matches(name, absent, 1, 0.8))
-    ]
-    return frame, doubts
+    return frame, unread_warning("rows", [name for name in unread if name not in frame])
+
+
+def _source(rows: object) -> Source:
+    if isinstance(rows, pd.DataFrame):
+        return rows.to_csv(index=False).encode()
+    if isinstance(rows, str | bytes | PathLike):
+        return as_source(rows)
+    raise InputError("rows: give a CSV file or a DataFrame, with a scenario in each row.")
+
+
+def _tp_column(layout: list[Coded | None], inputs: Mapping[str, Any]) -> Coded:
+    """Each row's `tp` or its error, from the columns of its devices, `tp`, `pp` and `dp`."""
+    rows = len(next(each for each in layout if each).codes)
+    columns = [each or Coded([None], np.zeros(rows, np.intp)) for each in layout]
+    mixes, codes = np.unique([each.codes for each in columns], axis=1, return_inverse=True)
+    degrees: list[Any] = []
+    for mix in mixes.T:
+        devices, tp, pp, dp = (each.values[code] for each, code in zip(columns, mix, strict=True))
+        try:
+            degrees.append(
+                tp_from_num_gpus(devices, tp, pp, dp) if devices else tp or inputs.get("tp")
+            )
+        except InputError as error:
+            degrees.append(error)
+    return Coded(degrees, codes.ravel())
 
 
 def _axis(name: str, value: Any) -> Any:
@@ -120,5 +140,5 @@ def _axis(name: str, value: Any) -> Any:
 
 
 def _check_names(inputs: Mapping[str, Any]) -> None:
-    for name in inputs.keys() - Scenario.model_fields.keys():
-        raise unknown("input", name, Scenario.model_fields)
+    for name in inputs.keys() - EstimateInputs.model_fields.keys():
+        raise unknown("input", name, EstimateInputs.model_fields)

@@ -2,20 +2,22 @@
 
 import json
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from calc.engines import find_engine
-from calc.prepared import Context
-from infercalc.api.context import File, make_context
+from infercalc.api.context import make_context
 from infercalc.api.measurements import Measurements, as_measurements
-from intake.errors import InputError
-from measure.compare import compare
-from measure.fit.accuracy import error_summary
-from measure.measurement import Measurement
-from measure.published import ACCURACY, published
-from measure.rows import METRICS, to_rows
+from infercalc.arguments import File
+from infercalc.results.others import Validation
+from infercalc_calc.engines import find_engine
+from infercalc_calc.estimate.deploy import Context
+from infercalc_intake.errors import InputError
+from infercalc_measure.compare import compare
+from infercalc_measure.fit.accuracy import error_summary
+from infercalc_measure.measurement import Measurement
+from infercalc_measure.published import ACCURACY, published
+from infercalc_measure.rows import METRICS, to_rows
 
 
 def validate(
@@ -26,14 +28,13 @@ def validate(
     hardware: str | None = None,
     engine: str | None = None,
     model: str | None = None,
-) -> dict[str, Any]:
+) -> Validation:
     """Predict each measurement; with none given, the published ones that ship with infercalc.
 
-    `rows` has each with its predictions, and `errors` the absolute percentage errors as fractions.
-    `in_sample` says that the shipped profile was fitted to some of these rows, which flatters it;
-    `cross_validated` has its errors on rows that it never saw.
+    A run that cannot be true is `refused`, with an `error`, and counts in no figure.
     """
-    return validate_in(make_context(profile, catalog), measurements, hardware, engine, model)
+    context = make_context(profile, catalog)
+    return cast(Validation, validate_in(context, measurements, hardware, engine, model))
 
 
 def validate_in(
@@ -44,11 +45,16 @@ def validate_in(
     model: str | None = None,
 ) -> dict[str, Any]:
     """`validate`, for callers that hold a context."""
-    chosen = list(published()) if measurements is None else as_measurements(measurements)
+    warnings: list[str] = []
+    chosen = list(
+        published() if measurements is None else as_measurements(measurements, warnings.append)
+    )
     chosen = _matching(chosen, "hardware", hardware, lambda name: context.catalog.find(name).id)
     chosen = _matching(chosen, "engine", engine, lambda name: find_engine(name).name)
     chosen = _matching(chosen, "model", model, lambda name: context.find_model(name).name)
-    results, rows = compare(chosen, context), to_rows(chosen, context)
+    results = compare(chosen, context)
+    usable = [run for run, row in zip(chosen, results, strict=True) if "error" not in row]
+    rows = to_rows(usable, context)
     predicted = [row for row in results if "error" not in row]
     errors = np.array([[row[f"{name}_error"] for name in METRICS] for row in predicted], float)
     fitted = {row.id for row in published()}
@@ -58,6 +64,7 @@ def validate_in(
         "errors": error_summary(rows, np.log1p(errors)) if predicted else [],
         "cross_validated": json.loads(ACCURACY.read_text(encoding="utf-8")),
         "rows": results,
+        "warnings": warnings,
     }
 
 

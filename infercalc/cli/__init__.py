@@ -1,21 +1,26 @@
 """The `infercalc` command. Each subcommand is a module here with a `command` function or group."""
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 
 import typer
 
 from infercalc import InputError, __version__
+from infercalc.cli.output import note
+from infercalc_intake.guard import guarding_files
 
 COMMANDS = {
     "dashboard": "dashboard",
     "model": "model",
     "hardware": "hardware",
     "estimate": "estimate",
+    "fits": "fits",
     "plan": "plan",
     "compare": "compare",
     "measure": "measure",
     "loadtest": "loadtest",
+    "audit": "audit",
     "import": "import_files",
     "runs": "runs",
     "calibrate": "calibrate",
@@ -50,11 +55,18 @@ def build(only: str | None = None) -> typer.Typer:
     return app
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main(
+    arguments: list[str] | None = None, on_loaded: Callable[[], object] = lambda: None
+) -> None:
     """Run one command and exit: 0 for an answer, 1 for a miss, 2 for bad input."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    app = build(arguments[0] if arguments else None)
     try:
-        build(arguments[0] if arguments else None)(arguments, prog_name="infercalc")
+        on_loaded()
+        with guarding_files():
+            app(arguments, prog_name="infercalc")
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        note(f"Error: {error}")
         sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,5 +1,6 @@
 """`infercalc calibrate`: fit a profile to your own measurements."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,14 +11,14 @@ from infercalc import formatting as show
 from infercalc.cli import output
 from infercalc.cli.flags import CatalogFlag, ProfileFlag
 from infercalc.cli.output import CsvFlag, JsonFlag
-from infercalc.glossary import METRICS
+from infercalc.results import declared
 
 _MOVED = {"coefficient": "Coefficient", "before": "Before", "after": "After", "unit": "Unit"}
 
 
 def command(
     measurements: Annotated[
-        Path | None, typer.Argument(help="A CSV file of measurements. Default: the stored runs.")
+        Path | None, typer.Argument(help="A sheet of measurements. Default: the stored runs.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="PROFILE.json", help="Write the profile, for --profile.")
@@ -28,21 +29,22 @@ def command(
     csv: CsvFlag = None,
 ) -> None:
     """Fit a profile to your own measurements, and show the error that remains."""
-    result = infercalc.calibrate(measurements, out=out, profile=profile, catalog=catalog)
-    output.emit(result, as_json=as_json, csv=csv, show=lambda: _show(result), rows=result["moved"])
+    with output.progress("Calibrating") as progress:
+        result = infercalc.calibrate(
+            measurements, out=out, profile=profile, catalog=catalog, progress=progress
+        )
     for warning in result["warnings"]:
         output.warn(warning)
-    output.note(
-        f"Wrote {out}" if out else "Nothing was saved. Give --out PROFILE.json to keep the profile."
-    )
+    output.emit(result, as_json=as_json, csv=csv, show=lambda: _show(result), rows=result["moved"])
+    output.note(f"Wrote {out}" if out else "To keep the profile, give --out PROFILE.json.")
 
 
-def _show(result: dict[str, Any]) -> None:
+def _show(result: Mapping[str, Any]) -> None:
     output.say(f"Fitted to {result['rows']} rows. Applies to: {'; '.join(result['applies_to'])}.\n")
     errors = [
         {
             **row,
-            "metric": METRICS[row["metric"]],
+            "metric": declared(row["metric"]).label,
             **{k: show.percent(row[k]) for k in ("before", "after")},
         }
         for row in result["errors"]

@@ -3,24 +3,24 @@
 from collections.abc import Callable
 from typing import Any
 
-from calc.whatif.changes import Comparison
 from infercalc import formatting as show
 from infercalc.api.compare import Row, compare_in
 from infercalc.api.context import make_context
-from infercalc.api.planning.glossary import COMPARE_INPUTS
 from infercalc.cli import output
 from infercalc.cli.flags import CatalogFlag, ProfileFlag, with_flags
 from infercalc.cli.output import CsvFlag, JsonFlag
+from infercalc.results import declared
+from infercalc_calc.inputs.estimate import CompareInputs
 
-_FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
-    "ttft_ms": ("TTFT", show.ms),
-    "tpot_ms": ("TPOT", show.ms),
-    "output_tok_s": ("Output tok/s", show.number),
-    "usd_per_m_output_tokens": ("Per M output", show.usd),
+_FIGURES: dict[str, Callable[[float | None], str]] = {
+    "ttft_ms": show.ms,
+    "tpot_ms": show.ms,
+    "output_tok_s": show.number,
+    "usd_per_m_output_tokens": show.usd,
 }
 
 
-@with_flags(Comparison, COMPARE_INPUTS)
+@with_flags(CompareInputs)
 def command(
     profile: ProfileFlag = None,
     catalog: CatalogFlag = None,
@@ -34,13 +34,8 @@ def command(
 
 
 def _show(rows: list[Row]) -> None:
-    columns = {
-        "change": "Change",
-        "devices": "Devices",
-        "max_concurrency": "Most users",
-        **{name: title for name, (title, _) in _FIGURES.items()},
-        "backed": "Backed by measurement",
-    }
+    shown = ("change", "devices", "max_concurrency", *_FIGURES, "backed")
+    columns = {name: declared(name).label for name in shown}
     output.print_table(
         [row | {name: _cell(row, name) for name in _FIGURES} for row in rows], columns
     )
@@ -61,5 +56,5 @@ def _cell(row: Row, name: str) -> str:
     if row[name] is None:
         is_unpriced = name.startswith("usd") and not row["usd_per_hour"]
         return show.NO_PRICE if is_unpriced else show.MISSING
-    text, ratio = _FIGURES[name][1](row[name]), row[f"{name}_ratio"]
+    text, ratio = _FIGURES[name](row[name]), row[f"{name}_ratio"]
     return f"{text} (×{show.number(ratio, 2)})" if ratio and row["kind"] != "baseline" else text

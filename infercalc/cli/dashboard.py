@@ -10,8 +10,8 @@ import typer
 from infercalc import dashboard
 from infercalc.cli import output
 from infercalc.dashboard.access import TRUST_VARIABLE
-from intake.errors import InputError
-from intake.hosts import is_loopback
+from infercalc_intake.errors import InputError
+from infercalc_intake.hosts import is_loopback
 
 OPTIONS = {
     "server.headless": "true",

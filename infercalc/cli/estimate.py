@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
-from calc.scenario import Scenario
 from infercalc import formatting as show
 from infercalc.api.context import make_context
-from infercalc.api.estimate import estimate_in
+from infercalc.api.estimate import estimate_in, read_inputs
 from infercalc.cli import output
-from infercalc.cli.flags import CatalogFlag, ProfileFlag, given, with_flags
+from infercalc.cli.flags import CatalogFlag, CommandFlag, ProfileFlag, with_flags
 from infercalc.cli.output import CsvFlag, JsonFlag
-from infercalc.glossary import MEASUREMENT_HEADINGS
-from infercalc.verdict import price_note, with_range
+from infercalc.results import MEASUREMENT_SUMMARY, headings
+from infercalc.words.estimate import price_note, with_range
+from infercalc_calc.inputs.estimate import EstimateInputs
 
 FromFlag = Annotated[
     Path | None,
@@ -21,8 +21,9 @@ FromFlag = Annotated[
 ]
 
 
-@with_flags(Scenario)
+@with_flags(EstimateInputs)
 def command(
+    line: CommandFlag = None,
     rows: FromFlag = None,
     profile: ProfileFlag = None,
     catalog: CatalogFlag = None,
@@ -35,8 +36,11 @@ def command(
     if rows:
         from infercalc.cli.rows import run_rows
 
-        raise typer.Exit(run_rows(rows, given(inputs), context, as_json=as_json, csv=csv))
-    result = estimate_in(context, inputs)
+        inputs, warnings = read_inputs(context, inputs, line)
+        for warning in warnings:
+            output.warn(warning)
+        raise typer.Exit(run_rows(rows, inputs, context, as_json=as_json, csv=csv))
+    result = estimate_in(context, inputs, line)
     output.emit(result, as_json=as_json, csv=csv, show=lambda: _show(result))
 
 
@@ -48,19 +52,22 @@ def _show(result: dict[str, Any]) -> None:
             output.print_fields({f"{label:<22}": value for label, value in section.items()})
     if result["nearest"] and result["tpot_ms"]:
         output.say()
-        output.print_table(result["nearest"], MEASUREMENT_HEADINGS, "Nearest real measurements")
+        output.print_table(
+            result["nearest"], headings(*MEASUREMENT_SUMMARY), "Nearest real measurements"
+        )
     for warning in result["warnings"]:
         output.warn(warning)
 
 
 def _memory(result: dict[str, Any]) -> dict[str, str]:
-    version = result["engine_version"] or ""
+    version, slots = result["engine_version"] or "", result["adapter_bytes_per_device"]
     return {
         "Engine": f"{result['engine']} {version}".strip()
         + f", weights {result['weight_dtype']}, cache {result['kv_dtype']}",
         "Memory per device": f"{show.gib(result['allowed_bytes_per_device'])} usable of "
         + show.gib(result["device_bytes"]),
         "  weights": show.gib(result["weight_bytes_per_device"]),
+        **({"    of which adapters": show.gib(slots)} if slots else {}),
         "  overhead": show.gib(result["overhead_bytes_per_device"]),
         "  KV pool": f"{show.gib(result['kv_pool_bytes_per_device'])}, "
         f"{show.count(result['kv_tokens'])} tokens in the engine's log",
@@ -102,11 +109,16 @@ def _speed(result: dict[str, Any]) -> dict[str, str]:
 def _cost(result: dict[str, Any]) -> dict[str, str]:
     if result["usd_per_hour"] is None:
         return {"Cost": show.NO_PRICE}
+    billed, devices = result["devices_billed"], result["devices"]
+    whole = f", for all {billed} devices of {result['instance']}" if billed > devices else ""
     cost = {
         "Cost": f"{show.usd(result['usd_per_hour'])} an hour, "
-        f"{show.usd(result['usd_per_month'])} a month",
+        f"{show.usd(result['usd_per_month'])} a month{whole}",
         "Price": price_note(result),
     }
     if result["tpot_ms"]:
-        cost["Per M output tokens"] = with_range(result, "usd_per_m_output_tokens", show.usd)
+        filled = f", with {billed // devices} replicas on the instance" * (billed >= 2 * devices)
+        cost["Per M output tokens"] = (
+            with_range(result, "usd_per_m_output_tokens", show.usd) + filled
+        )
     return cost

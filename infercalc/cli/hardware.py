@@ -8,6 +8,8 @@ import typer
 from infercalc import formatting
 from infercalc.api.hardware import hardware
 from infercalc.cli.output import CsvFlag, JsonFlag, emit, note, print_fields, print_table, say, warn
+from infercalc.words.prices import dated, terms
+from infercalc_hardware.skypilot import LEFT_OUT
 
 _DEVICE_COLUMNS = {
     "id": "id",
@@ -22,6 +24,7 @@ _OFFER_COLUMNS = {
     "provider": "provider",
     "instance": "instance",
     "devices": "devices",
+    "region": "region",
     "kind": "kind",
     "price": "device $/hour",
     "as_of": "as of",
@@ -46,6 +49,7 @@ def _listed(device: dict[str, Any]) -> dict[str, Any]:
         "memory": assumed + formatting.gib(device["memory_bytes"]).removesuffix(" GiB"),
         "wide_tflops": max(device["bf16_tflops"] or 0, device["fp16_tflops"] or 0) or None,
         "price": formatting.usd(price) + span,
+        "price_as_of": device["price_as_of"] and dated(device["price_as_of"]),
         "provider": (device["provider"] or "") + mark or None,
     }
 
@@ -69,8 +73,16 @@ def _price_line(device: dict[str, Any]) -> str:
     if price is None:
         return formatting.NO_PRICE
     span = f"; others up to {formatting.usd(highest)}" if highest != price else ""
-    offer = f"{device['provider']}, {device['price_kind']}, {device['price_as_of']}"
+    offer = f"{device['provider']}, {device['price_kind']}, {dated(device['price_as_of'])}"
     return f"{formatting.usd(price)} a device-hour ({offer}){span}"
+
+
+def _offered(offer: dict[str, Any]) -> dict[str, Any]:
+    return offer | {
+        "kind": terms(offer["kind"], offer["term_months"], offer["upfront"]),
+        "price": formatting.usd(offer["usd_per_device_hour"]),
+        "as_of": dated(offer["as_of"]),
+    }
 
 
 def _show_device(device: dict[str, Any]) -> None:
@@ -95,8 +107,7 @@ def _show_device(device: dict[str, Any]) -> None:
     print_fields((label, value) for label, value in fields.items() if value)
     if offers := device["offers"]:
         say()
-        rows = [o | {"price": formatting.usd(o["usd_per_device_hour"])} for o in offers]
-        print_table(rows, _OFFER_COLUMNS)
+        print_table(list(map(_offered, offers)), _OFFER_COLUMNS)
         say(f"\nPrices from: {'; '.join(dict.fromkeys(offer['source'] for offer in offers))}")
     for warning in device["warnings"]:
         warn(warning)
@@ -110,15 +121,18 @@ def command(
     id: Annotated[
         str | None, typer.Argument(help="A device's id, name or driver name; else all are listed.")
     ] = None,
-    provider: Annotated[str | None, typer.Option(help="Price at this provider only.")] = None,
+    provider: Annotated[
+        str | None,
+        typer.Option(help="Price at this provider only. With --add, whose SkyPilot file it is."),
+    ] = None,
     price_kind: Annotated[
-        str, typer.Option(help="on-demand, spot, reserved or community.")
+        str, typer.Option(help="on-demand, spot, reserved, capacity-block, community or estimate.")
     ] = "on-demand",
     catalog: Annotated[
         Path | None, _file("--catalog", "Devices and prices (CSV or JSON), for this run only.")
     ] = None,
     add: Annotated[
-        Path | None, _file("--add", "Devices and prices (CSV or JSON) to keep for every run.")
+        Path | None, _file("--add", "Devices and prices (CSV, JSON or SkyPilot's vms.csv) to keep.")
     ] = None,
     remove: Annotated[
         str | None, typer.Option(metavar="ID", help="Forget what you added for this device.")
@@ -130,6 +144,9 @@ def command(
     result = hardware(id, catalog, provider=provider, price_kind=price_kind, add=add, remove=remove)
     if add is not None:
         note(f"Stored what {add} holds. Undo it with --remove ID.")
+        for sentence in result[0]["warnings"] if result else ():
+            if sentence.startswith(LEFT_OUT):
+                warn(sentence)
     if remove is not None:
         note(f"Removed your additions for {remove}.")
 

@@ -1,6 +1,5 @@
 """`infercalc measure`: real decode steps on this machine."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,22 +7,16 @@ import typer
 from infercalc import formatting
 from infercalc.api.measure import measure
 from infercalc.cli import output
+from infercalc.cli.flags import with_flags
 from infercalc.cli.output import CsvFlag, JsonFlag
 from infercalc.cli.runs import finish, running
+from infercalc_measure.decode.settings import Sweep
 
-_DETAILS = {
-    "tpot_p50_ms": "TPOT p50",
-    "tpot_p99_ms": "TPOT p99",
-    "tpot_event_ms": "by events",
-    "kernel_ms": "kernels ms",
-    "host_overhead_ms": "host ms",
-    "memory_allocated_bytes": "Allocated",
-    "memory_reserved_bytes": "Reserved",
-    "memory_peak_bytes": "Peak",
-    "memory_predicted_bytes": "predicted",
-    "utilization": "Busy",
-    "power_w": "Watts",
-}
+_DETAILS = (
+    *("tpot_p50_ms", "tpot_p99_ms", "tpot_event_ms", "kernel_ms", "host_overhead_ms"),
+    *(f"memory_{kind}_bytes" for kind in ("allocated", "reserved", "peak", "predicted")),
+    *("utilization", "power_w"),
+)
 _PROBES = {
     "hardware": "Hardware",
     "name": "Device",
@@ -40,34 +33,8 @@ _PROBES = {
 }
 
 
-def _value(help: str, metavar: str = "VALUE") -> Any:
-    return typer.Option(metavar=metavar, help=help)
-
-
+@with_flags(Sweep)
 def command(
-    model: Annotated[
-        str | None, _value("A Hugging Face id, a checkpoint folder or a config.json.", "MODEL")
-    ] = None,
-    concurrency: Annotated[str | None, _value("Batch sizes. Default: 1,4.", "LIST")] = None,
-    input_tokens: Annotated[str | None, _value("Prompt lengths. Default: 128.", "LIST")] = None,
-    output_tokens: Annotated[str | None, _value("Tokens to generate. Default: 32.")] = None,
-    weight_dtype: Annotated[str | None, _value("bf16, fp16 or fp32. Default: the fastest.")] = None,
-    graphs: Annotated[
-        bool, typer.Option("--graphs", help="Static cache, torch.compile and CUDA graphs.")
-    ] = False,
-    repeats: Annotated[str | None, _value("Timed generations a point. Default: 3.")] = None,
-    random_weights: Annotated[
-        bool, typer.Option("--random-weights", help="Build from the config; download nothing.")
-    ] = False,
-    extrapolate: Annotated[
-        bool, typer.Option("--extrapolate", help="Time two reduced depths of a model too big.")
-    ] = False,
-    device: Annotated[str | None, _value("cuda, cuda:N, mps or cpu. Default: the best.")] = None,
-    threads: Annotated[str | None, _value("CPU threads. Default: torch's.")] = None,
-    hardware: Annotated[str | None, _value("The catalog's id for this device.", "ID")] = None,
-    profiler_traces: Annotated[
-        Path | None, _value("Write a PyTorch profiler trace of each point here.", "FOLDER")
-    ] = None,
     probe: Annotated[
         bool, typer.Option("--probe", help="Only probe the device, and add it to the catalog.")
     ] = False,
@@ -76,27 +43,11 @@ def command(
     ] = False,
     as_json: JsonFlag = False,
     csv: CsvFlag = None,
+    **sweep: Any,
 ) -> None:
     """Time real prefill and decode steps here, and set measured MBU beside the predicted."""
     with running("Measuring") as progress:
-        result = measure(
-            model,
-            concurrency=concurrency,
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            weight_dtype=weight_dtype,
-            graphs=graphs or None,
-            repeats=repeats,
-            random_weights=random_weights or None,
-            extrapolate=extrapolate or None,
-            device=device,
-            threads=threads,
-            hardware=hardware,
-            profiler_traces=profiler_traces,
-            probe=probe,
-            standard=standard,
-            progress=progress,
-        )
+        result = measure(probe=probe, standard=standard, progress=progress, **sweep)
     if result and probe:
         output.emit(result, as_json=as_json, csv=csv, show=lambda: _show_probes(result))
         for warning in result["warnings"]:

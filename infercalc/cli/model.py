@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from calc.model.precision import KV_DTYPES, WEIGHT_DTYPES
-from calc.model.presets import preset_ids
 from infercalc import InputError, formatting
 from infercalc.api.model import model
 from infercalc.cli import output
+from infercalc_calc.model.precision import KV_DTYPES, WEIGHT_DTYPES
+from infercalc_calc.model.presets import preset_ids
 
 MODEL_HELP = (
     "A preset (loosely named), a Hub id, a config.json, a checkpoint folder, a GGUF file, or "

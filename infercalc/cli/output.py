@@ -17,7 +17,8 @@ import typer
 
 from infercalc import formatting
 from infercalc.export import to_csv, to_json
-from intake.text import Progress, write_atomically
+from infercalc_intake.text import Progress
+from infercalc_intake.writing import write_output
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON alone on stdout.")]
 CsvFlag = Annotated[
@@ -61,6 +62,14 @@ def warn(text: str) -> None:
     note(f"Warning: {text}")
 
 
+def write(
+    path: Path, field: str, content: str | bytes | Iterator[bytes], has_result: bool = True
+) -> None:
+    """Write the file of a flag such as `--csv`, and say what became of it."""
+    written = write_output(path, field, content, has_result)
+    note(f"Wrote {path}" if written else f"There is nothing to write, so {path} is unchanged.")
+
+
 def emit(
     result: Mapping[str, Any] | Sequence[Mapping[str, Any]],
     *,
@@ -71,19 +80,16 @@ def emit(
 ) -> None:
     """Print JSON or call `show`, then write the CSV: the result, or its `rows` where it has some.
 
-    A bad path does not lose the printed result, nor a closed pipe the file.
+    The file comes last, so that a bad path does not lose the printed result.
     """
-    try:
-        if as_json:
-            print(to_json(result))
-        else:
-            show()
-        sys.stdout.flush()
-    finally:
-        if csv is not None:
-            whole = [result] if isinstance(result, Mapping) else result
-            write_atomically(csv, to_csv(whole if rows is None else rows))
-            note(f"Wrote {csv}")
+    if as_json:
+        print(to_json(result))
+    else:
+        show()
+    if csv is not None:
+        whole = [result] if isinstance(result, Mapping) else result
+        table = whole if rows is None else rows
+        write(csv, "csv", to_csv(table), has_result=any(not row.get("error") for row in table))
 
 
 def _column(heading: str, cells: list[str], wrap: bool) -> list[list[str]]:

@@ -6,29 +6,36 @@ from typing import Annotated, Any
 
 import typer
 
-from calc.plan.question import Question
 from infercalc.api.context import make_context
-from infercalc.api.plan import plan_in, saved, scenario_in
-from infercalc.api.planning.glossary import PLAN_INPUTS
+from infercalc.api.plan import plan_in, saved, scenario_in, why_no_plan
+from infercalc.api.planning.documents import Documents
 from infercalc.cli import output, plan_tables
-from infercalc.cli.flags import CatalogFlag, ProfileFlag, given, with_flags
+from infercalc.cli.flags import CatalogFlag, CommandFlag, ProfileFlag, given, with_flags
 from infercalc.cli.output import CsvFlag, JsonFlag
-from intake.text import write_atomically
+from infercalc.export import to_json
+from infercalc_calc.inputs.plan import PlanInputs, PlanOptions
 
 
-def _option(name: str, metavar: str | None = None) -> Any:
-    return typer.Option(f"--{name.replace('_', '-')}", help=PLAN_INPUTS[name], metavar=metavar)
-
-
-@with_flags(Question, PLAN_INPUTS)
+@with_flags(PlanInputs, PlanOptions)
 def command(
-    trace: Annotated[Path | None, _option("trace", "FILE")] = None,
-    busy_window_s: Annotated[str | None, _option("busy_window_s", "VALUE")] = None,
-    sample_text: Annotated[str | None, _option("sample_text", "TEXT")] = None,
-    all_plans: Annotated[bool, _option("all_plans")] = False,
-    replay: Annotated[bool, _option("replay")] = False,
-    scenario: Annotated[Path | None, _option("scenario", "FILE")] = None,
-    save: Annotated[Path | None, _option("save", "FILE")] = None,
+    scenario: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Saved workloads to plan. Flags change every one."),
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the inputs as a scenario file.")
+    ] = None,
+    report_file: Annotated[
+        Path | None,
+        typer.Option("--report", metavar="FILE", help="Write the budget, as .html or .xlsx."),
+    ] = None,
+    manifests: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write Kubernetes YAML for the plan.")
+    ] = None,
+    line: CommandFlag = None,
+    no_replay: Annotated[
+        bool, typer.Option("--no-replay", help="Size for a trace or a job by formulas alone.")
+    ] = False,
     profile: ProfileFlag = None,
     catalog: CatalogFlag = None,
     as_json: JsonFlag = False,
@@ -36,22 +43,35 @@ def command(
     **inputs: Any,
 ) -> None:
     """Which hardware, how many, and at what cost? For traffic and latency targets."""
-    context = make_context(profile, catalog)
-    inputs |= {"trace": trace, "busy_window_s": busy_window_s, "sample_text": sample_text}
-    inputs = given(inputs | {"all_plans": all_plans or None, "replay": replay or None})
-    is_long = trace or replay or scenario
+    context, documents = make_context(profile, catalog), Documents(report_file, manifests)
+    inputs = given(inputs | {"command": line}) | ({"replay": False} if no_replay else {})
+    is_long = scenario or inputs.keys() & {"trace", "replay", "requests"}
     with output.progress("Planning") if is_long else nullcontext() as progress:
         if scenario:
             report = scenario_in(context, scenario, inputs, progress)
         else:
             report = plan_in(context, inputs, progress)
     output.emit(
-        report["plans"], as_json=as_json, csv=csv, show=lambda: plan_tables.show(report, all_plans)
+        report["plans"],
+        as_json=as_json,
+        csv=csv,
+        show=lambda: plan_tables.show(report, "all_plans" in inputs),
     )
     reports = report.get("workloads", [report])
-    for each in reports:
-        plan_tables.explain(each, as_json=as_json, named=len(reports) > 1)
+    if as_json and not report["plans"]:
+        warnings = [warning for each in reports for warning in each["warnings"]]
+        output.note(to_json({**(why_no_plan(report) or {}), "warnings": warnings}))
+    else:
+        if len(reports) > 1 and not report["plans"]:
+            output.note(report["verdict"])
+        for each in reports:
+            plan_tables.explain(each, as_json=as_json, named=len(reports) > 1)
     if save:
-        write_atomically(save, saved(report))
-        output.note(f"Wrote {save}")
-    raise typer.Exit(0 if all(each["plans"] for each in reports) else 1)
+        output.write(save, "save", saved(report), has_result=bool(report["plans"]))
+    for path, field, content in documents.of(report, context):
+        output.write(path, field, content)
+    if why_no_plan(report):
+        for path in filter(None, (report_file, manifests)):
+            output.note(f"There is no plan to write, so {path} was not written.")
+    is_met = not why_no_plan(report) and all(row["meets_targets"] for row in report["plans"])
+    raise typer.Exit(0 if is_met else 1)

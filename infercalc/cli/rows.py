@@ -10,27 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calc.prepared import Context
 from infercalc.api.sweep import rows_in
 from infercalc.cli import output
 from infercalc.export import LIST_SEPARATOR, csv_cell
-from intake.text import write_atomically
+from infercalc.results import headings
+from infercalc_calc.estimate.deploy import Context
 
 BLOCK_ROWS = 20_000
 SHOWN_ROWS = 50
-_SHOWN = {
-    "id": "Id",
-    "model": "Model",
-    "hardware": "Hardware",
-    "devices": "Devices",
-    "concurrency": "Users",
-    "fits": "Fits",
-    "ttft_ms": "TTFT ms",
-    "tpot_ms": "TPOT ms",
-    "output_tok_s": "Tok/s",
-    "usd_per_m_output_tokens": "USD per M out",
-    "error": "Error",
-}
+_SHOWN = (
+    *("id", "model", "hardware", "devices", "concurrency", "fits"),
+    *("ttft_ms", "tpot_ms", "output_tok_s", "usd_per_m_output_tokens", "error"),
+)
 
 
 def run_rows(
@@ -45,8 +36,9 @@ def run_rows(
         (_print_json if as_json else _print_table)(frame)
     finally:
         if csv:
-            write_atomically(csv, _csv_blocks(frame))
-            output.note(f"Wrote {csv}")
+            output.write(
+                csv, "csv", _csv_blocks(frame), has_result=not frame["error"].notna().all()
+            )
     if failed := int(frame["error"].notna().sum()):
         output.note(f"{failed:,} of {len(frame):,} rows failed; see their error cells.")
     return int(failed > 0)
@@ -62,10 +54,8 @@ def _blocks(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
 def _print_table(frame: pd.DataFrame) -> None:
     head = frame.head(SHOWN_ROWS).astype(object)
     rows: Any = head.where(head.notna(), None).to_dict("records")
-    shown = {
-        key: title for key, title in _SHOWN.items() if any(row.get(key) is not None for row in rows)
-    }
-    output.print_table(rows, shown)
+    shown = (key for key in _SHOWN if any(row.get(key) is not None for row in rows))
+    output.print_table(rows, headings(*shown))
     if len(frame) > SHOWN_ROWS:
         output.note(f"And {len(frame) - SHOWN_ROWS:,} more rows.")
     warned = (

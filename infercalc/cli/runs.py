@@ -9,54 +9,32 @@ from typing import Annotated, Any
 import typer
 
 from infercalc import formatting
+from infercalc.api.auditing.pool import is_startup
 from infercalc.api.runs import runs
 from infercalc.cli import output
 from infercalc.cli.output import CsvFlag, JsonFlag
-from measure.files import RESULTS
-from measure.progress import Progress
+from infercalc.results import declared, headings
+from infercalc.words.audit import pool_verdict
+from infercalc_calc.inputs.estimate import EstimateInputs
+from infercalc_measure.files import RESULTS
+from infercalc_measure.measurement import Measurement
+from infercalc_measure.progress import Progress
+from infercalc_measure.startup.logged import MEMORY
 
 Rows = Sequence[Mapping[str, Any]]
 
-STATED = {
-    "model": "The model that ran: a Hugging Face id, a config.json, a folder or a GGUF file.",
-    "hardware": "The device that it ran on, from `infercalc hardware`.",
-    "engine": "The engine that served it, such as vllm, sglang, trtllm or llama.cpp.",
-    "engine_version": "The engine's version.",
-    "date": "When it ran, as YYYY-MM or a day; stands in for an unknown version.",
-    "weight_dtype": "The weights' format, if not the checkpoint's own.",
-    "kv_dtype": "The KV cache's format.",
-    "tp": "Tensor-parallel degree.",
-    "pp": "Pipeline-parallel degree.",
-    "ep": "Expert-parallel degree.",
-    "dp": "Groups of data-parallel attention.",
-    "max_num_seqs": "The server's limit on running requests.",
-    "max_num_batched_tokens": "The server's limit on tokens in a step.",
-}
-"""The help of the flags that say what a server or a file does not."""
+STATED = (EstimateInputs, Measurement)
+"""Where the flags that say what ran are declared."""
 
-_SETUP = {
-    "model": "Model",
-    "hardware": "Hardware",
-    "engine": "Engine",
-    "weight_dtype": "Weights",
-    "tp": "TP",
-    "peaks": "Peaks",
-}
-_FIGURES = {
-    "load": "Load",
-    "input_tokens": "In",
-    "output_tokens": "Out",
-    "ttft_ms": "TTFT ms",
-    "predicted_ttft_ms": "predicted",
-    "tpot_ms": "TPOT ms",
-    "predicted_tpot_ms": "predicted",
-    "output_tok_s": "Tok/s",
-    "predicted_output_tok_s": "predicted",
-    "mbu": "MBU",
-    "predicted_mbu": "predicted",
-}
+_SETUP = ("model", "hardware", "engine", "weight_dtype", "tp", "peaks")
+_MEASURED = ("ttft_ms", "tpot_ms", "output_tok_s", "mbu")
+_FIGURES = (
+    *("load", "input_tokens", "output_tokens"),
+    *(name for each in _MEASURED for name in (each, f"predicted_{each}")),
+)
 _FRACTIONS = ("mbu", "predicted_mbu", "error_rate", "timeout_rate", "utilization")
 _MOST_NOTES = 12
+_GRAVE = ("refused", "no prediction", "noisy")
 
 
 def command(
@@ -76,18 +54,24 @@ def command(
     finish(rows, as_json=as_json, csv=csv)
 
 
-def finish(
-    rows: Rows, *, as_json: bool, csv: Path | None, details: Mapping[str, str] | None = None
-) -> None:
-    """Print the rows, with a second table of `details`, and exit with 1 if any has no result."""
+def finish(rows: Rows, *, as_json: bool, csv: Path | None, details: Sequence[str] = ()) -> None:
+    """Print the rows, with a second table of `details`, and exit with 1 if any was not stored."""
     measured = [row for row in rows if any(map(row.get, RESULTS))]
-    failed = [row for row in rows if not any(map(row.get, RESULTS))]
-    output.emit(rows, as_json=as_json, csv=csv, show=lambda: _show(measured, details or {}))
-    _print_notes(measured)
-    for row in failed:
-        point = f"{_load(row)}, {row['input_tokens']} tokens in" if row["input_tokens"] else ""
+    failed = [row for row in rows if not row["id"] and row.get("error")]
+
+    def show() -> None:
+        _show(measured, details)
+        for row in filter(is_startup, rows):
+            _show_startup(row)
+
+    output.emit(rows, as_json=as_json, csv=csv, show=show)
+    _print_notes([row for row in measured if row["id"]])
+    for row in failed[:_MOST_NOTES]:
+        point = f"{_load(row)}, {row['input_tokens']:g} tokens in" if row["input_tokens"] else ""
         point = point or (_load(row) if row["load"] else "")
-        output.warn(f"{point}: {row['error']}" if point else row["error"])
+        output.note(f"Error: {point}: {row['error']}" if point else f"Error: {row['error']}")
+    if len(failed) > _MOST_NOTES:
+        output.note(f"{len(failed) - _MOST_NOTES} more are in the `error` of --json or --csv.")
     if failed:
         raise typer.Exit(1)
 
@@ -112,18 +96,38 @@ def running(description: str) -> Iterator[Progress]:
         raise typer.Exit(130) from None
 
 
-def _show(rows: Rows, details: Mapping[str, str]) -> None:
+def _show(rows: Rows, details: Sequence[str]) -> None:
     if not rows:
         return
     shown = [_readable(row) for row in rows]
-    varying = {key: title for key, title in _SETUP.items() if len({r.get(key) for r in shown}) > 1}
-    shared = {title: shown[0].get(key) for key, title in _SETUP.items() if key not in varying}
-    output.print_fields({title: value for title, value in shared.items() if value})
+    varying = [key for key in _SETUP if len({row.get(key) for row in shown}) > 1]
+    shared = {declared(key).label: shown[0].get(key) for key in _SETUP if key not in varying}
+    output.print_fields({label: value for label, value in shared.items() if value})
     output.say()
-    output.print_table(shown, {"id": "Id", **varying, **_FIGURES})
-    if known := {k: title for k, title in details.items() if any(r[k] is not None for r in rows)}:
+    output.print_table(shown, headings("id", *varying, *_FIGURES))
+    if known := [key for key in details if any(row[key] is not None for row in rows)]:
         output.say()
-        output.print_table(shown, {"id": "Id", "load": "Load", **known})
+        output.print_table(shown, headings("id", "load", *known))
+
+
+def _show_startup(row: Mapping[str, Any]) -> None:
+    figures = [
+        {
+            "figure": declared(name).label,
+            "logged": shown(row[name]),
+            "predicted": shown(row[f"predicted_{name}"]),
+            "error": formatting.percent(row[f"{name}_error"]),
+        }
+        for name in MEMORY
+        for shown in [formatting.count if name == "kv_tokens" else formatting.size]
+    ]
+    columns = {"figure": "", "logged": "Logged", "predicted": "Predicted", "error": "Error"}
+    engine = f"{row['engine']} {row['engine_version'] or ''}".strip()
+    title = f"Start-up of {row['model']} on {row['hardware']}, tp {row['tp']}, under {engine}"
+    output.print_table(figures, columns, title)
+    output.say(f"{pool_verdict(row)}\n")
+    if row["note"]:
+        output.note(row["note"])
 
 
 def _readable(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -132,7 +136,7 @@ def _readable(row: Mapping[str, Any]) -> dict[str, Any]:
         **{key: formatting.percent(row.get(key)) for key in _FRACTIONS},
         **{key: formatting.size(value) for key, value in row.items() if key.endswith("_bytes")},
         "engine": f"{row['engine']} {row['engine_version'] or ''}".strip(),
-        "load": _load(row) + ", noisy" * row["noisy"],
+        "load": _load(row) + (", refused" if row["refused"] else ", noisy" * row["noisy"]),
     }
 
 
@@ -153,17 +157,15 @@ def _print_notes(rows: Rows) -> None:
         for row in rows
         for remark in (
             *row["note"].split("; "),
-            row.get("error") and f"no prediction: {row['error']}",
+            row.get("error") and ("" if row["refused"] else "no prediction: ") + row["error"],
         )
         if remark
     ]
     counts, ids = Counter(remark for remark, _ in remarks), dict(remarks)
-    grave_first = sorted(counts, key=lambda text: not text.startswith(("no prediction", "noisy")))
+    grave_first = sorted(counts, key=lambda text: not text.startswith(_GRAVE))
     for remark in grave_first[:_MOST_NOTES]:
         output.note(f"{ids[remark] if counts[remark] == 1 else f'{counts[remark]} rows'}: {remark}")
     if len(counts) > _MOST_NOTES:
         output.note(
             f"{len(counts) - _MOST_NOTES} more remarks are in the `note` of --json or --csv."
         )
-    if any(row["noisy"] for row in rows):
-        output.warn("calibration leaves noisy rows out.")

@@ -1,5 +1,6 @@
 """`infercalc validate`: predicted beside measured."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,8 @@ from infercalc import formatting as show
 from infercalc.cli import output
 from infercalc.cli.flags import CatalogFlag, ProfileFlag
 from infercalc.cli.output import CsvFlag, JsonFlag
-from infercalc.glossary import MEASUREMENT_HEADINGS, METRICS
+from infercalc.results import MEASUREMENT_SUMMARY, declared, headings
+from infercalc.words.estimate import plural
 
 SHOWN_ROWS = 40
 _SETUP = (
@@ -57,14 +59,16 @@ def command(
     output.emit(result, as_json=as_json, csv=csv, show=lambda: _show(result), rows=result["rows"])
     failed = [row["error"] for row in result["rows"] if "error" in row]
     for error in dict.fromkeys(failed):
-        output.warn(f"{failed.count(error)} rows could not be predicted. {error}")
+        output.note(f"{plural(failed.count(error), 'row')} left out: {error}")
+    for warning in result["warnings"]:
+        output.warn(warning)
     raise typer.Exit(int(bool(failed)))
 
 
-def _show(result: dict[str, Any]) -> None:
+def _show(result: Mapping[str, Any]) -> None:
     rows = result["rows"]
     sample = rows[:: -(-len(rows) // SHOWN_ROWS)]
-    columns = {key: MEASUREMENT_HEADINGS.get(key, key.upper()) for key in _SETUP}
+    columns = {key: headings(*MEASUREMENT_SUMMARY).get(key, key.upper()) for key in _SETUP}
     if any(row["rate"] for row in sample):
         columns["rate"] = "Requests/s"
     for key, title in _FIGURES.items():
@@ -96,7 +100,7 @@ def _show_errors(errors: list[dict[str, Any]], title: str) -> None:
     rows = [
         {
             **row,
-            "metric": METRICS[row["metric"]],
+            "metric": declared(row["metric"]).label,
             **{key: show.percent(row[key]) for key in _ERRORS},
         }
         for row in errors

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from intake.hosts import is_loopback
+from infercalc_intake.hosts import is_loopback
 
 TRUST_VARIABLE = "INFERCALC_TRUST_VISITORS"
 _PROXY_HEADERS = {"forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"}

@@ -6,17 +6,18 @@ from typing import Any
 
 import streamlit as st
 
-from calc.prepared import Context
-from calc.profile import Profile, shipped_profile
 from infercalc import formatting as form
 from infercalc.api.calibrate import calibrate_in
-from infercalc.dashboard import inputs, tables, text
+from infercalc.dashboard import inputs, state, tables, text
 from infercalc.dashboard.visitor import visitor
 from infercalc.export import to_json
-from infercalc.glossary import METRICS
-from infercalc.verdict import plural
-from measure.measurement import Measurement
+from infercalc.results import declared
+from infercalc.words.estimate import plural
+from infercalc_calc.estimate.deploy import Context
+from infercalc_calc.profile.stored import Profile, shipped_profile
+from infercalc_measure.measurement import Measurement
 
+_FILE = "calibrated.json"
 _MOVED = {
     "scope": "For",
     "coefficient": "Coefficient",
@@ -28,7 +29,7 @@ _MOVED = {
 
 
 def show(context: Context, measurements: list[Measurement]) -> None:
-    guest, ids = visitor(), [each.id for each in measurements]
+    workspace, ids = visitor().workspace, [each.id for each in measurements]
     text.heading(
         "Calibrate",
         f"Fit the shipped profile to {plural(len(ids), 'measurement')}. Only predictions for the "
@@ -37,15 +38,15 @@ def show(context: Context, measurements: list[Measurement]) -> None:
     if inputs.button("Calibrate", type="primary"):
         with text.reporting(), st.spinner("Fitting"):
             start = replace(context, profile=shipped_profile())  # or the rows would count twice
-            guest.calibration = ids, calibrate_in(start, measurements)
-    if guest.calibration and guest.calibration[0] == ids:
-        _outcome(guest.calibration[1])
+            workspace.calibration = ids, calibrate_in(start, measurements)
+    if workspace.calibration and workspace.calibration[0] == ids:
+        _outcome(*workspace.calibration)
 
 
-def _outcome(result: Mapping[str, Any]) -> None:
+def _outcome(ids: list[str], result: Mapping[str, Any]) -> None:
     def change(row: Mapping[str, Any]) -> str:
         after = f" to {form.percent(row['after'])}" if row["after"] is not None else " (unchecked)"
-        return f"{METRICS[row['metric']]} from {form.percent(row['before'])}{after}"
+        return f"{declared(row['metric']).label} from {form.percent(row['before'])}{after}"
 
     changes = "; ".join(map(change, result["errors"]))
     ranges = ", ".join(f"{name} {factor:.2f}" for name, factor in result["ranges"].items())
@@ -59,14 +60,16 @@ def _outcome(result: Mapping[str, Any]) -> None:
     )
     text.notices(result["warnings"][:20])
     with st.container(horizontal=True):
-        inputs.button("Apply the profile", lambda: _apply(result["profile"]), type="primary")
-        tables.save(to_json(result["profile"]), "calibrated.json", "Download it")
+        inputs.button("Apply the profile", lambda: _apply(ids, result["profile"]), type="primary")
+        tables.save(to_json(result["profile"]), _FILE, "Download it")
     if result["moved"]:
         with st.expander(f"Coefficients that moved ({len(result['moved'])})"):
             tables.table(result["moved"], _MOVED, "moved")
-    text.code(text.shell_line(["calibrate", "runs.csv"], {"out": "calibrated.json"}))
+    text.code(text.shell_line(["calibrate", "runs.csv"], {"out": _FILE}))
 
 
-def _apply(profile: Mapping[str, Any]) -> None:
-    visitor().profile = Profile.model_validate(profile)
-    visitor().tell("Applied. Size, Plan and Compare now use your profile.")
+def _apply(ids: list[str], profile: Mapping[str, Any]) -> None:
+    content, fitted = to_json(profile).encode(), Profile.model_validate(profile)
+    upload = visitor().workspace.add("profile", _FILE, content, lambda _: fitted, tuple(ids))
+    words = "Applied. Size, Plan and Compare now use your profile."
+    state.update_undoably({"profile": upload.reference}, words)

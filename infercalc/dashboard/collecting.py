@@ -1,140 +1,122 @@
-"""How measurements get in: a decode run on this machine, and other tools' result files."""
+"""The visitor's own measurements: importing other tools' result files, and deleting runs."""
 
-import threading
-from collections.abc import Mapping
-from importlib.util import find_spec
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
-from calc.engines import engines
-from calc.model.load import load_model
-from calc.model.presets import preset_ids
-from calc.prepared import Context
-from infercalc.api.measure import measure
-from infercalc.dashboard import inputs, replica, state, text
+from infercalc.api.auditing.pool import is_startup, with_our_pool
+from infercalc.dashboard import inputs, replica, state, text, uploads
 from infercalc.dashboard.visitor import visitor
-from infercalc.verdict import plural
-from intake.errors import InputError
-from intake.values import validated
-from measure import store
-from measure.importers.complete import StatedLoad, import_file
-from measure.measurement import Measurement
-from measure.stated import Stated, lasting_name
+from infercalc.words.audit import pool_verdict
+from infercalc.words.estimate import plural
+from infercalc_calc.engines import engines
+from infercalc_calc.estimate.deploy import Context
+from infercalc_calc.model.load import load_model
+from infercalc_calc.model.presets import preset_ids
+from infercalc_intake.errors import InputError
+from infercalc_intake.values import validated
+from infercalc_measure import store
+from infercalc_measure.importers.complete import StatedLoad, import_file
+from infercalc_measure.measurement import Measurement
+from infercalc_measure.stated import Stated, lasting_name
 
-PREFIX = "measure."
-MAX_SESSION_ROWS = 20_000
-_SWEEP = {
-    "model": ("Model to run", "HuggingFaceTB/SmolLM2-135M-Instruct"),
-    "concurrency": ("Batch sizes", "1,4"),
-    "input_tokens": ("Prompt lengths", "128"),
-    "output_tokens": ("Tokens to generate", "32"),
-}
-_CHOICES = {
-    "weight_dtype": ("Precision", ("bf16", "fp16", "fp32"), "The fastest here"),
-    "graphs": ("Path", {"true": "Compiled, with graphs"}, "Eager"),
-    "random_weights": ("Weights", {"true": "Random: no download"}, "Real"),
-}
-NAMES = tuple(PREFIX + name for name in (*_SWEEP, *_CHOICES))
-_STATED = {
+ONLY = "only."
+FILTERS = ("hardware", "engine", "model")
+MAX_UPLOADED_ROWS = 20_000
+_CHOSEN = {"model": "Model that ran", "hardware": "Device", "engine": "Engine that served"}
+_TYPED = {
     "tp": "Tensor parallelism",
     "weight_dtype": "Weight format",
     "engine_version": "Engine version",
     "concurrency": "Users",
     "rate": "Requests/s",
 }
-_DEVICE = threading.Lock()  # two runs at once would slow each other
+_SHOWN = 3
 
 
 def own_measurements() -> tuple[list[Measurement], list[str]]:
     """The store's, and what is wrong with it; for a visitor from elsewhere, their uploads."""
     guest = visitor()
-    return store.load() if guest.trusted else (list(guest.measurements.values()), [])
+    return store.load() if guest.trusted else (list(guest.workspace.measurements.values()), [])
 
 
-def forget(ids: list[str]) -> None:
+def _save(found: Sequence[Measurement]) -> int:
+    """Returns how many were new."""
     guest = visitor()
     if guest.trusted:
-        store.delete(ids)
-    guest.measurements = {id: each for id, each in guest.measurements.items() if id not in ids}
+        return len(store.save(found))
+    before = guest.workspace.measurements
+    kept = before | {each.id: each for each in found}
+    if len(kept) > MAX_UPLOADED_ROWS:
+        raise InputError(f"A visitor may upload at most {MAX_UPLOADED_ROWS:,} measurements.")
+    guest.workspace.measurements = kept
+    return len(kept) - len(before)
 
 
-def run_form() -> None:
-    if not visitor().trusted:
-        text.notice(
-            "This dashboard is shared, so it starts no measurements. Import results instead."
-        )
+def delete(ids: Sequence[str]) -> None:
+    """A profile that was fitted to them, and a filter that matched only them, go too."""
+    guest, everything = visitor(), own_measurements()[0]
+    gone = [each for each in everything if each.id in ids]
+    if not gone:
         return
-    if not (find_spec("torch") and find_spec("transformers")):
-        text.notice("Measuring needs torch and transformers. Install them, and start again:")
-        text.code('pip install "infercalc[measure]"')
-        return
-    text.note("Times real prefill and decode steps with transformers, on the GPU if there is one.")
-    inputs.entry(
-        f"{PREFIX}model", *_SWEEP["model"], "A Hugging Face id, a folder or a config.json."
-    )
-    with st.container(key="fields-run"):
-        inputs.side_by_side(*((PREFIX + name, *_SWEEP[name], "") for name in list(_SWEEP)[1:]))
-        for column, (name, choice) in zip(
-            st.columns(3, gap="xsmall"), _CHOICES.items(), strict=True
-        ):
-            with column:
-                inputs.choice(PREFIX + name, *choice, meaning="")
-    given = {name: usual for name, (_, usual) in _SWEEP.items()}
-    given |= state.pick((*_SWEEP, *_CHOICES), PREFIX)
-    if inputs.button("Start measuring", type="primary"):
-        with text.reporting():
-            _run(given)
-    text.code(text.shell_line(["measure"], given))
+    kept = [each for each in everything if each.id not in ids]
+    if guest.trusted:
+        store.delete(each.id for each in gone)
+    else:
+        guest.workspace.measurements = {each.id: each for each in kept}
+    filters = state.pick(FILTERS, ONLY).items()
+    changes: dict[str, None] = {}
+    if not any(all(getattr(each, name) == value for name, value in filters) for each in kept):
+        changes = {ONLY + name: None for name in FILTERS}
+    profile = uploads.one("profile")
+    is_stale = profile is not None and not set(ids).isdisjoint(profile.fitted_to)
+    if is_stale:
+        changes["profile"] = None
+    state.removed(_in_words(gone), partial(_save, gone), changes)
+    if is_stale:
+        guest.tell("Your profile was fitted to them, so the shipped one is back in use.", "info")
 
 
-def _run(given: dict[str, Any]) -> None:
-    if not _DEVICE.acquire(blocking=False):
-        raise InputError("Another measurement is running on this machine. Wait for it to end.")
-    try:
-        bar, words = st.progress(0.0), st.empty()
-
-        def progress(done: float, total: int, step: str) -> None:
-            bar.progress(min(done / total, 1.0))
-            with words:
-                text.note(
-                    f"Now: {step}. Changing an input stops the run; finished points are kept."
-                )
-
-        progress(0, 1, "loading torch")
-        rows = measure(**given, progress=progress)
-    finally:
-        _DEVICE.release()
-    failures = [row["error"] for row in rows if not row["id"]]
-    _report(f"Measured {plural(len(rows) - len(failures), 'point')}.", failures)
+def _in_words(runs: Sequence[Measurement]) -> str:
+    setups = list(dict.fromkeys(f"{each.model} on {each.hardware}" for each in runs))
+    more = f" and {len(setups) - _SHOWN} more" * (len(setups) > _SHOWN)
+    return f"{plural(len(runs), 'run')} of {', '.join(setups[:_SHOWN])}{more}"
 
 
 def import_form(context: Context) -> None:
+    """Each import gets a new form, or its files and settings would be the next one's too."""
     text.note(
         "Results of vLLM, SGLang, GuideLLM, AIPerf or llama-bench, or a CSV of runs. Fill in only "
         "what the files do not say."
     )
-    unsaid: dict[str, Any] = {"index": None, "placeholder": "As the file says"}
+    form = f"import-{visitor().imports}"
     devices = replica.device_titles(context)
-    with st.form("import", border=False), st.container(key="fields-import"):
-        files = st.file_uploader("Result files", accept_multiple_files=True, key="import-files")
-        model, device, engine = st.columns(3)
-        stated = {
-            "model": model.selectbox(
-                "Model that ran", preset_ids(), accept_new_options=True, **unsaid
-            ),
-            "hardware": device.selectbox(
-                "Device", devices, format_func=devices.__getitem__, **unsaid
-            ),
-            "engine": engine.selectbox("Engine that served", list(engines()), **unsaid),
-        }
-        for column, (name, label) in zip(st.columns(len(_STATED)), _STATED.items(), strict=True):
-            stated[name] = column.text_input(label).strip()
-        submitted = st.form_submit_button("Import", on_click=state.touch, type="primary")
-    if submitted:
-        with text.reporting():
-            named = [(file.name, file.getvalue()) for file in files]
-            _import(context, named, {name: value for name, value in stated.items() if value})
+    choices: dict[str, dict[str, Any]] = {
+        "model": {"options": preset_ids(), "accept_new_options": True},
+        "hardware": {"options": devices, "format_func": devices.__getitem__},
+        "engine": {"options": list(engines())},
+    }
+    with st.form(form, border=False), st.container(key="fields-import"):
+        st.file_uploader("Result files", accept_multiple_files=True, key=f"{form}-files")
+        for column, (name, label) in zip(st.columns(len(_CHOSEN)), _CHOSEN.items(), strict=True):
+            unsaid: dict[str, Any] = {"index": None, "placeholder": "As the file says"}
+            column.selectbox(label, key=f"{form}-{name}", **choices[name], **unsaid)
+        for column, (name, label) in zip(st.columns(len(_TYPED)), _TYPED.items(), strict=True):
+            column.text_input(label, key=f"{form}-{name}")
+        submit = inputs.guarded(partial(_submitted, context, form))
+        st.form_submit_button("Import", on_click=submit, type="primary")
+
+
+def _submitted(context: Context, form: str) -> None:
+    guest = visitor()
+    if form != f"import-{guest.imports}":
+        return
+    files = [(file.name, file.getvalue()) for file in st.session_state[f"{form}-files"] or ()]
+    typed = {name: (st.session_state[f"{form}-{name}"] or "").strip() for name in _CHOSEN | _TYPED}
+    _import(context, files, {name: value for name, value in typed.items() if value})
+    guest.imports += 1
 
 
 def _import(context: Context, files: list[tuple[str, bytes]], stated: dict[str, Any]) -> None:
@@ -142,14 +124,27 @@ def _import(context: Context, files: list[tuple[str, bytes]], stated: dict[str, 
         raise InputError("Choose at least one file.")
     load = validated(StatedLoad, {name: stated.pop(name, None) for name in StatedLoad.model_fields})
     setup = _checked(context, stated)
+    unread: list[str] = []
     results = [
-        each for name, data in files for each in import_file(data, name, setup, load.fields())
+        each
+        for name, data in files
+        for each in import_file(data, name, setup, load.fields(), context, unread.append)
     ]
     found = [each for each in results if isinstance(each, Measurement)]
-    added = len(store.save(found)) if visitor().trusted else _keep_in_session(found)
+    added = _save(found)
     known = f" {len(found) - added:,} were here already." * (added < len(found))
-    failures = [each["error"] for each in results if not isinstance(each, Measurement)]
-    _report(f"Added {plural(added, 'measurement')}.{known}", failures)
+    state.update({ONLY + name: None for name in FILTERS})
+    guest = visitor()
+    guest.tell(f"Added {plural(added, 'measurement')}.{known}", "good" if found else "bad")
+    if overruled := _overruled(found, setup | load.model_dump(exclude_none=True)):
+        guest.tell(f"The file states its own, so these were not used: {overruled}.", "info")
+    if unread:
+        guest.tell(" ".join(unread[:5]), "info")
+    others = [each for each in results if not isinstance(each, Measurement)]
+    for row in filter(is_startup, others):
+        guest.tell(pool_verdict(with_our_pool(context, row)), "info")
+    if failures := [each["error"] for each in others if "error" in each]:
+        guest.tell(f"{len(failures):,} not added. {' '.join(failures[:5])}", "bad")
 
 
 def _checked(context: Context, stated: Mapping[str, Any]) -> dict[str, Any]:
@@ -157,26 +152,17 @@ def _checked(context: Context, stated: Mapping[str, Any]) -> dict[str, Any]:
     others = {name: value for name, value in stated.items() if name not in ("model", "hardware")}
     setup = validated(Stated, others).checked()
     if model := stated.get("model"):
-        trusted = visitor().trusted
-        setup["model"] = lasting_name(model) if trusted else load_model(model, local=False).name
+        setup["model"] = lasting_name(model) if visitor().trusted else load_model(model).name
     if device := stated.get("hardware"):
         setup["hardware"] = context.catalog.find(device).id
     return setup
 
 
-def _keep_in_session(found: list[Measurement]) -> int:
-    guest = visitor()
-    kept = guest.measurements | {each.id: each for each in found}
-    if len(kept) > MAX_SESSION_ROWS:
-        raise InputError(f"A session holds at most {MAX_SESSION_ROWS:,} measurements.")
-    added, guest.measurements = len(kept) - len(guest.measurements), kept
-    return added
-
-
-def _report(success: str, failures: list[str]) -> None:
-    """Say what happened, on a page drawn afresh with the new measurements."""
-    visitor().tell(success)
-    if failures:
-        visitor().tell(" ".join(failures[:5]), "warning")
-    state.touch()
-    st.rerun()
+def _overruled(found: Sequence[Measurement], stated: Mapping[str, Any]) -> str:
+    """The fields of the form that some run does not have as they were given."""
+    return "; ".join(
+        f"{label} {stated[name]}"
+        for name, label in (_CHOSEN | _TYPED).items()
+        if name in stated
+        and any(str(getattr(e, name)).casefold() != str(stated[name]).casefold() for e in found)
+    )

@@ -2,18 +2,23 @@
 
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 
 import streamlit as st
 
-from calc.scenario import Scenario
-from infercalc.dashboard import files, state, text
+from infercalc.dashboard import files, inputs, link, messages, state, text, uploads
 from infercalc.dashboard.views import catalog, compare, measure, plan, size
-from infercalc.dashboard.visitor import visitor
+from infercalc.dashboard.visitor import COOKIE, serving, visitor
+from infercalc_calc.inputs.estimate import EstimateInputs
 
 VIEWS = {"Size": size, "Plan": plan, "Compare": compare, "Measure": measure, "Catalog": catalog}
-NAMES = {*Scenario.model_fields, *(name for view in VIEWS.values() for name in view.NAMES)}
+NAMES = {
+    *EstimateInputs.model_fields,
+    *uploads.KINDS,
+    link.FROM_PLAN,
+    *(name for view in VIEWS.values() for name in view.NAMES),
+}
 STYLE = Path(__file__).with_name("style.css")
+SCRIPT = STYLE.with_name("browser.js")
 ICON = STYLE.with_name("icon.svg")  # Streamlit fetches its named icons from the web
 
 
@@ -21,7 +26,7 @@ def show() -> None:
     st.set_page_config("infercalc", ICON.read_text("utf-8"), "wide")
     pages = {
         title: st.Page(
-            partial(page, view), title=title, url_path=title.lower(), default=view is size
+            partial(page, title), title=title, url_path=title.lower(), default=view is size
         )
         for title, view in VIEWS.items()
     }
@@ -31,21 +36,31 @@ def show() -> None:
     current.run()
 
 
-def page(view: ModuleType) -> None:
-    st.html(STYLE)
-    guest = visitor()
-    if ignored := state.read_url(NAMES):
-        names = ", ".join(repr(name[:40]) for name in ignored[:10])
-        guest.tell(f"The link has names that are not inputs, and are ignored: {names}.", "warning")
-    messages, sidebar = st.container(key="messages"), st.sidebar.container()
-    with st.sidebar:
-        files.show()
-    with text.reporting():
-        context = guest.context()
-        with sidebar:
-            view.sidebar(context)
+def page(title: str) -> None:
+    guest, view = visitor(), VIEWS[title]
+    with serving(guest):
+        inputs.take_edits(guest)
+        state.read_url(title)
         state.write_url()
-        with messages:
-            while guest.messages:
-                text.notice(*guest.messages.pop(0))
-        view.show(context)
+        guest.workspace.visit()
+        _prepare_browser(guest.browser)
+        sidebar = st.sidebar.container()
+        with st.sidebar:
+            files.show()
+        with text.reporting():
+            context = uploads.context()
+            with sidebar:
+                view.sidebar(context)
+            if messages.show(NAMES):
+                with st.container():
+                    messages.private_uploads()
+                view.show(context)
+
+
+def _prepare_browser(browser: str) -> None:
+    """The cookie finds this browser's uploads again after a reload."""
+    st.html(STYLE)
+    cookie = f'document.cookie = "{COOKIE}={browser}; path=/; SameSite=Strict";'
+    with st.container(key="script"):
+        script = f"<script>{cookie}\n{SCRIPT.read_text('utf-8')}</script>"
+        st.html(script, unsafe_allow_javascript=True)

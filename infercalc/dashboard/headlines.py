@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from infercalc import formatting as show
-from infercalc.api.planning.words import layout_name
 from infercalc.dashboard.text import Card
-from infercalc.verdict import plural, price_note
-from infercalc.working import plan_working, working
+from infercalc.words.estimate import plural, price_note
+from infercalc.words.plan import layout_name
+from infercalc.words.working import plan_working, working
 
 Result = Mapping[str, Any]
 

@@ -1,75 +1,151 @@
-"""Widgets that edit the scenario, and buttons and uploads whose errors become messages.
+"""Widgets that show and edit the state, and buttons and uploads whose errors become messages.
 
-Numbers are typed as text, so that `8k` and `1,024` mean what they do on the command line.
+A widget keeps no value of its own. When the state changes by any other means, such as Back, the
+widget is replaced by a new one that starts from the state. Numbers are typed as text, so that `8k`
+and `1,024` mean what they do on the command line.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from infercalc.dashboard import state, text
-from infercalc.dashboard.visitor import visitor
-from infercalc.glossary import INPUTS
-from intake.errors import InputError, unknown
+from infercalc.dashboard import link, state, text
+from infercalc.dashboard.visitor import Binding, Choice, Message, Visitor, visitor
+from infercalc.dashboard.workspace import file_name
+from infercalc_calc.inputs.estimate import CompareInputs
+from infercalc_calc.inputs.plan import PlanInputs, PlanOptions
+from infercalc_intake.declarations import Declaration, Inputs, declarations
+from infercalc_intake.errors import InputError, unknown
+from infercalc_measure.decode.settings import Sweep
 
 Options = Iterable[str] | Mapping[str, str]
 """The values to choose from, or the words to show for each."""
 
+_GROUPS: dict[str, tuple[type[Inputs], ...]] = {
+    "": (CompareInputs,),
+    "plan": (PlanInputs, PlanOptions),
+    "measure": (Sweep,),
+    "only": (CompareInputs,),
+}
+"""Where the inputs are declared, by the prefix of their names in a link."""
+_SERIALS = itertools.count()
 
-def _bound(name: str, value: Any, meaning: str | None) -> dict[str, Any]:
-    """A widget's arguments. Its value is set only if it differs, which would cut off typing."""
-    key = f"input-{name.replace('.', '-')}"
-    if key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
+
+def bound(
+    name: str,
+    value: Any,
+    apply: Callable[[Any], object],
+    face: object = None,
+    read: Callable[[Any], Any] = lambda held: held,
+) -> str:
+    """The key of a widget that starts from `value`. A change of `face` also makes a new one."""
+    guest = visitor()
+    known = guest.bindings.get(name)
+    if known and (known.value, known.face) == (value, face):
+        known.apply = apply
+    else:
+        key = f"input-{name.replace('.', '-')}-{next(_SERIALS)}"
+        known = guest.bindings[name] = Binding(key, value, face, read, apply)
+    guest.drawn.add(name)
+    return known.key
+
+
+def take_edits(guest: Visitor) -> None:
+    """Move what was typed and chosen into the state.
+
+    This is no widget's callback, because Streamlit loses a callback whose run is interrupted.
+    """
+    for binding in list(guest.bindings.values()):
+        if (held := st.session_state.get(binding.key)) is None:
+            continue
+        with guest.lock:
+            if (value := binding.read(held)) != binding.value:
+                binding.value = value
+                state.act(guest, partial(binding.apply, value))
+
+
+def declared(name: str) -> Declaration:
+    page, _, field = name.rpartition(".")
+    return declarations(*_GROUPS[page])[field]
+
+
+def _default(name: str) -> object:
+    page, _, field = name.rpartition(".")
+    return next(
+        each.model_fields[field].default for each in _GROUPS[page] if field in each.model_fields
+    )
+
+
+def _editing(name: str, value: Any, meaning: str | None, face: object = None) -> dict[str, Any]:
     return {
-        "key": key,
-        "help": INPUTS.get(name.rpartition(".")[2]) if meaning is None else meaning or None,
-        "on_change": lambda: state.update({name: st.session_state[key]}),
+        "key": bound(name, value, lambda new: state.update({name: new}), face),
+        "help": declared(name).help() if meaning is None else meaning or None,
     }
 
 
 def _titled(options: Options, *chosen: str) -> dict[str, str]:
     """A value from a link stays on show even if it is no option, beside the message about it."""
     titles = dict(options) if isinstance(options, Mapping) else {each: each for each in options}
-    return titles | {each: each for each in chosen if each not in titles}
+    return titles | {each: file_name(each) for each in chosen if each not in titles}
 
 
-def entry(name: str, label: str, usual: Any = "", meaning: str | None = None) -> None:
-    """`usual` is shown while the field is empty."""
-    value = state.scenario().get(name, "")
-    st.text_input(label, placeholder=state.as_text(usual), **_bound(name, value, meaning))
+def entry(name: str, usual: object = None, label: str | None = None) -> None:
+    """`usual`, or else the declared default, is shown while the field is empty."""
+    value, shown = state.scenario().get(name, ""), _default(name) if usual is None else usual
+    label = label or declared(name).heading
+    st.text_input(label, value, placeholder=link.as_text(shown), **_editing(name, value, None))
+
+
+def entries(*names: str, usual: Mapping[str, object] | None = None) -> None:
+    """Two to a line."""
+    for start in range(0, len(names), 2):
+        pair = names[start : start + 2]
+        for column, name in zip(st.columns(len(pair), gap="xsmall"), pair, strict=True):
+            with column:
+                entry(name, (usual or {}).get(name))
 
 
 def choice(
-    name: str,
-    label: str,
-    options: Options,
-    usual: str | None = None,
-    meaning: str | None = None,
-    **more: Any,
+    name: str, options: Options, usual: str | None = None, meaning: str | None = None, **more: Any
 ) -> None:
     """`usual` names the option of giving no value, if there is one."""
-    value = state.scenario().get(name, "")
-    titles = _titled(options, *[value] * bool(value))
-    titles = titles if usual is None else {"": usual, **titles}
-    bound = _bound(name, value, meaning)
-    st.selectbox(label, titles, format_func=lambda each: titles.get(each, each), **bound, **more)
+    value, label = state.scenario().get(name, ""), declared(name).label
+    titles = _titled(({} if usual is None else {"": usual}) | _titled(options), value)
+    _select(label, titles, value, **_editing(name, value, meaning, titles[value]), **more)
 
 
-def chosen(name: str) -> list[str]:
-    """The values of a list."""
-    parts = (part.strip() for part in state.scenario().get(name, "").split(","))
-    return list(dict.fromkeys(filter(None, parts)))
-
-
-def several(
-    name: str, label: str, options: Options, usual: str, meaning: str | None = None, **more: Any
+def picker(
+    label: str,
+    titles: Mapping[str, str],
+    value: str,
+    action: Callable[[str], object],
+    name: str,
+    meaning: str | None = None,
 ) -> None:
-    values = chosen(name)
-    titles, bound = _titled(options, *values), _bound(name, values, meaning)
+    """A choice that sets other inputs."""
+    _select(label, _titled(titles, value), value, key=bound(name, value, action), help=meaning)
+
+
+def _select(label: str, titles: Mapping[str, str], value: str, **more: Any) -> None:
+    place = list(titles).index(value)
+    st.selectbox(label, titles, place, format_func=lambda each: titles.get(each, each), **more)
+
+
+def several(name: str, options: Options, usual: str, **more: Any) -> None:
+    values = state.listed(name)
+    titles = _titled(options, *values)
     st.multiselect(
-        label, titles, format_func=lambda v: titles.get(v, v), placeholder=usual, **bound, **more
+        declared(name).label,
+        titles,
+        values,
+        format_func=lambda each: titles.get(each, each),
+        placeholder=usual,
+        **_editing(name, values, None),
+        **more,
     )
 
 
@@ -78,30 +154,17 @@ def switch(name: str, label: str, options: Mapping[str, str], clears: Sequence[s
     usual = next(iter(options))
     if (value := state.scenario().get(name, usual)) not in options:
         text.notice(str(unknown(name, value, options)), "bad")
-        value = state.scenario()[name] = usual
-    bound = _bound(name, value, "")
-    store = bound.pop("on_change")
-
-    def changed() -> None:
-        store()
-        state.update(dict.fromkeys(clears))
-
+        value = usual
     st.segmented_control(
         label,
         options,
+        default=value,
+        required=True,
         format_func=options.__getitem__,
         label_visibility="collapsed",
-        on_change=changed,
-        **bound,
+        key=bound(name, value, lambda new: state.update({name: new} | dict.fromkeys(clears))),
     )
     return value
-
-
-def side_by_side(*fields: Sequence[Any]) -> None:
-    """Entries in one row, each given by the arguments of `entry`."""
-    for column, field in zip(st.columns(len(fields), gap="xsmall"), fields, strict=True):
-        with column:
-            entry(*field)
 
 
 def fold(title: str, *names: str) -> Any:
@@ -111,7 +174,7 @@ def fold(title: str, *names: str) -> Any:
     key, starts = f"fold-{title}", st.session_state.setdefault("folds", {})
     if starts.get(key, ("",))[0] != label:  # a new label is a new widget: start it as it stands
         starts[key] = label, st.session_state.get(key, False)
-    return st.expander(label, expanded=starts[key][1], key=key, on_change=state.touch)
+    return st.expander(label, expanded=starts[key][1], key=key, on_change="rerun")
 
 
 def lazy_fold(title: str, names: Iterable[str], contents: Callable[[], None]) -> None:
@@ -123,46 +186,41 @@ def lazy_fold(title: str, names: Iterable[str], contents: Callable[[], None]) ->
 
 
 def guarded(action: Callable[[], object]) -> Callable[[], None]:
-    """The action as a widget's callback."""
+    """The action as a widget's callback, after any edit that came with the click."""
+    guest = visitor()
 
     def run() -> None:
-        state.touch()
-        try:
-            action()
-        except InputError as error:
-            visitor().tell(str(error), "bad")
+        take_edits(guest)
+        state.act(guest, action)
 
     return run
 
 
-def picker(
-    label: str,
-    titles: Mapping[str, str],
-    value: str,
-    action: Callable[[str], object],
-    key: str,
-    meaning: str | None = None,
-) -> None:
-    """A choice that is no input itself, but sets others."""
-    st.session_state[key] = value
-    picked = guarded(lambda: action(st.session_state[key]))
-    st.selectbox(
-        label, titles, format_func=titles.__getitem__, key=key, on_change=picked, help=meaning
-    )
-
-
-def button(label: str, action: Callable[[], object] = lambda: None, **options: Any) -> bool:
-    return st.button(label, on_click=guarded(action), **options)
+def button(
+    label: str, action: Callable[[], object] | None = None, target: object = None, **options: Any
+) -> bool:
+    """`target` is what the action is done to. A late click cannot reach the next one's button."""
+    key = None if target is None else f"button-{label}-{hash(target)}"
+    return st.button(label, key=key, on_click=guarded(action) if action else None, **options)
 
 
 def upload(label: str, key: str, take: Callable[[str, bytes], object], meaning: str) -> None:
     """Hand a file's name and content to `take`, and empty the widget for the next."""
-    turn = st.session_state.setdefault(f"turn-{key}", 0)
-    widget = f"upload-{key}-{turn}"
+    guest = visitor()
 
-    def taken() -> None:
-        if file := st.session_state[widget]:
-            st.session_state[f"turn-{key}"] += 1
+    def taken(file: UploadedFile) -> None:
+        try:
             take(file.name, file.getvalue())
+        except InputError as error:
+            keep = Choice("Go on without it", lambda: None)
+            guest.messages.append(
+                Message(f"{file.name} was not taken. {error}", "bad", (keep,), True)
+            )
 
-    st.file_uploader(label, key=widget, on_change=guarded(taken), help=meaning)
+    with st.container(key=f"upload-{key}"):
+        widget = bound(f"upload.{key}", None, taken, read=_if_present)
+        st.file_uploader(label, key=widget, help=meaning)
+
+
+def _if_present(file: object) -> UploadedFile | None:
+    return file if isinstance(file, UploadedFile) else None

@@ -1,103 +1,124 @@
-"""The scenario: text values by name, kept in the session and mirrored in the URL.
+"""The tab's one state. It is read from the URL, changed only by actions, and written back."""
 
-A name is an input of `estimate`, or one page's own, such as `plan.rate`. An absent value takes
-the engine's default. Values are checked by the engine alone, so a URL is as safe as a flag.
-"""
-
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-OPENING = {
-    "model": "meta-llama/Llama-3.1-8B-Instruct",
-    "hardware": "h100-sxm",
-    "concurrency": "32",
-    "input_tokens": "1024",
-    "output_tokens": "256",
-}
-OPENING_RATE = "5"
-MAX_VALUE_LENGTH = 2000
+from infercalc.dashboard import link
+from infercalc.dashboard.visitor import Choice, Visitor, serving, visitor
+from infercalc.dashboard.workspace import Removal
+from infercalc_intake.errors import InputError
 
 
-def scenario() -> dict[str, str]:
-    values: dict[str, str] = st.session_state["scenario"]
-    return values
+def scenario() -> Mapping[str, str]:
+    return visitor().values
 
 
 def pick(names: Iterable[str], prefix: str = "") -> dict[str, str]:
     """Those of the names that have a value."""
     values = scenario()
-    return {name: values[prefix + name] for name in names if prefix + name in values}
+    return {name: values[prefix + name] for name in names if values.get(prefix + name)}
 
 
-def as_text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(map(as_text, value))
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        text = str(int(value)) if value.is_integer() else repr(value)
-        return f"{text}0" if len(text.partition(".")[2]) == 3 else text  # 1.024 reads two ways
-    return "" if value is None else str(value).strip()[:MAX_VALUE_LENGTH]
+def listed(name: str) -> list[str]:
+    return link.parts(scenario().get(name, ""))
 
 
 def update(changes: Mapping[str, Any]) -> None:
-    """Set values; an empty one is removed."""
-    touch()
-    for name, value in changes.items():
-        if text := as_text(value):
-            scenario()[name] = text
-        else:
-            scenario().pop(name, None)
-    if changes.get("load") == "open":
-        scenario().setdefault("rate", OPENING_RATE)
+    """Set values; None removes one."""
+    guest = visitor()
+    guest.values, cleared = link.changed(guest.values, changes)
+    if cleared:
+        guest.tell(f"Cleared what held only for the last choice: {'; '.join(cleared)}.", "info")
 
 
-def replace(values: Mapping[str, Any]) -> None:
-    """Start afresh from these values. Without a model and a device there is nothing to show."""
-    st.session_state.update(scenario={}, opened=set())
-    update(values)
-    for name in ("model", "hardware"):
-        scenario().setdefault(name, OPENING[name])
-    if "rate" in values:
-        scenario().setdefault("load", "open")
+def update_undoably(changes: Mapping[str, Any], words: str) -> None:
+    """For a change that drops something of the user's. `words` say what."""
+    guest = visitor()
+    before = guest.values
+    update(changes)
+    if guest.values != before:
+        guest.tell(words, "good", Choice("Undo", lambda: setattr(guest, "values", before)))
 
 
-def touch() -> None:
-    """Mark this run as caused by a widget, whose browser may not have the newest URL yet."""
-    st.session_state["touched"] = True
+def removed(what: str, restore: Callable[[], object], changes: Mapping[str, Any]) -> None:
+    """Report a deletion of stored data, and make the `changes` that it calls for.
+
+    Back cannot undo it, so it also joins the list of removals in the sidebar.
+    """
+    guest = visitor()
+    before, removal = guest.values, Removal(what, restore)
+    guest.workspace.removals.append(removal)
+    update(changes)
+
+    def undo() -> None:
+        put_back(removal)
+        guest.values = before
+
+    guest.tell(f"Removed {what}.", "good", Choice("Undo", undo))
+
+
+def put_back(removal: Removal) -> None:
+    guest = visitor()
+    if removal in guest.workspace.removals:
+        removal.restore()
+        guest.workspace.removals.remove(removal)
+        guest.tell(f"Put back {removal.what}.")
+
+
+def act(guest: Visitor, action: Callable[[], object]) -> None:
+    """Do what the visitor asked. Bad input becomes a message.
+
+    An action that does nothing, such as the second of two clicks, leaves the first one's Undo.
+    """
+    with guest.lock, serving(guest):
+        values, told = guest.values, guest.messages
+        guest.messages = []
+        try:
+            action()
+        except InputError as error:
+            guest.tell(str(error), "bad")
+        if not guest.messages and guest.values == values:
+            guest.messages = [each for each in told if each.choices and not each.hides_answer]
 
 
 def go_to(page: str) -> None:
-    """From a callback: show another page next."""
+    """From an action: show another page next."""
     st.session_state["next_page"] = page
 
 
-def open_with(values: Mapping[str, str], names: Iterable[str]) -> None:
-    """On the first visit to a page that has none of its `names` set, start from these values."""
-    opened = st.session_state.setdefault("opened", set())
-    if opened.isdisjoint(values) and not pick(names):
-        scenario().update(values)
-    opened.update(values)
+def read_url(page: str) -> None:
+    """Follow a link, a reload, Back or Forward.
 
-
-def read_url(known: Collection[str]) -> list[str]:
-    """Follow a link or the Back button. Returns the names in it that are not known."""
-    linked = st.query_params.to_dict()
-    by_widget = st.session_state.get("touched")
-    ignored = []
-    if "scenario" not in st.session_state or (
-        linked and linked != st.session_state.get("url") and not by_widget
-    ):
-        ignored = [name for name in linked if name not in known]
-        given = {name: value for name, value in linked.items() if name in known}
-        replace(given if "model" in given else OPENING | given)
-    st.session_state["touched"] = False
-    return ignored
+    On any other run the URL is no newer than the state: a widget's change may have overtaken it,
+    and a switch of page may have emptied it.
+    """
+    guest, run = visitor(), get_script_run_ctx()
+    follows_url = not guest.page or (run is not None and run.is_history_navigation)
+    query = _query()
+    with guest.lock:
+        if follows_url or page != guest.page:
+            guest.bindings, guest.arrival = {}, None
+        if guest.page and (follows_url or page != guest.page):
+            guest.messages = []
+        guest.values = link.opened(link.read(query) if follows_url else guest.values, page)
+        if follows_url:
+            guest.arrival = query, guest.values
+        guest.page, guest.drawn = page, set()
 
 
 def write_url() -> None:
-    st.session_state["url"] = dict(scenario())
-    if st.query_params.to_dict() != scenario():
-        st.query_params.from_dict(scenario())
+    """A link stays as it came until something changes, so that Back can leave it."""
+    guest, query = visitor(), _query()
+    if guest.arrival != (query, guest.values):
+        guest.arrival = None
+        if query != guest.values:
+            st.query_params.from_dict(guest.values)
+
+
+def _query() -> link.Values:
+    """A name that is given twice has a list."""
+    query = st.query_params
+    return {name: ", ".join(dict.fromkeys(query.get_all(name))) for name in query}

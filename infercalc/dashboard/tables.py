@@ -1,14 +1,14 @@
 """Tables: a few named columns on the page, and every column in the download."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import streamlit as st
 
 from infercalc import formatting
-from infercalc.dashboard import state
+from infercalc.dashboard import inputs
 from infercalc.export import to_csv
 
 Rows = Sequence[Mapping[str, Any]]
@@ -39,36 +39,62 @@ def save(content: Any, file_name: str, label: str, mime: str = "application/json
     )
 
 
+class Ticked(NamedTuple):
+    """The row that the state has chosen, if any, and how to choose another."""
+
+    place: int | None
+    choose: Callable[[int | None], object]
+
+
 def table(
-    rows: Rows, columns: Mapping[str, str], name: str, select: str = "", export: Rows | None = None
+    rows: Rows,
+    columns: Mapping[str, str],
+    name: str,
+    select: bool | Ticked = False,
+    export: Rows | None = None,
 ) -> list[int]:
     """`columns` gives each shown key its heading; one that no row fills is left out.
 
-    With `select` ("single-row" or "multi-row") the places of the selected rows are returned.
+    With `select` true, any rows can be ticked, and their places are returned.
     `export` is what to download, where `rows` were reshaped for the page.
     """
     shown = rows[:MAX_ROWS_SHOWN]
     cells = {key: [_cell(row, key) for row in shown] for key in columns}
     cells = {key: column for key, column in cells.items() if any(c is not None for c in column)}
     frame = pd.DataFrame({key: _sortable(key, column) for key, column in cells.items()})
-    options: dict[str, Any] = {}
-    if select:
-        # A selection is a place, so it must not outlive the rows that it was made in.
-        content = pd.util.hash_pandas_object(frame).sum() if len(frame.columns) else 0
-        options = {"on_select": state.touch, "selection_mode": select, "key": f"{name}-{content}"}
     event: Any = st.dataframe(
         frame,
         height="content" if len(shown) <= ROWS_WITHOUT_SCROLLING else "auto",
         hide_index=True,
         column_config={key: _column(key, columns[key], frame[key]) for key in cells},
         placeholder=formatting.MISSING,
-        **options,
+        **_selecting(name, shown, select),
     )
     more = len(rows) > len(shown)
     download(
         export or rows, name, f"Download all {len(rows):,} rows as CSV" if more else "Download CSV"
     )
     return list(event.selection.rows) if select else []
+
+
+def _selecting(name: str, rows: Rows, select: bool | Ticked) -> dict[str, Any]:
+    """A selection is a place, so it must not outlive the rows that it was made in."""
+    if not select:
+        return {}
+    content = hash(repr(rows))
+    if select is True:
+        return {"on_select": "rerun", "selection_mode": "multi-row", "key": f"{name}-{content}"}
+    ticked = [] if select.place is None else [select.place]
+    return {
+        "on_select": "rerun",
+        "selection_mode": "single-row",
+        "selection_default": {"selection": {"rows": ticked}},
+        "key": inputs.bound(name, select.place, select.choose, content, _first_ticked),
+    }
+
+
+def _first_ticked(event: Mapping[str, Any]) -> int | None:
+    return next(iter(event["selection"]["rows"]), None)
 
 
 def _cell(row: Mapping[str, Any], key: str) -> Any:

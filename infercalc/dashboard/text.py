@@ -12,12 +12,12 @@ from typing import Any, Literal, NamedTuple
 
 import streamlit as st
 
-from infercalc.working import Step
-from intake.errors import InputError
+from infercalc.words.working import Step
+from infercalc_intake.errors import InputError
 
 Tone = Literal["good", "bad", "warning", "info"]
 
-_SWITCHES = ("all_plans", "random_weights")  # flags that take no value
+_SWITCHES = ("all_plans", "replay", "random_weights")  # flags that take no value
 
 
 class Card(NamedTuple):

@@ -1,19 +1,28 @@
 """Scenario files, and several workloads on one bill."""
 
+import itertools
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import streamlit as st
 
-from calc.plan.question import Question
-from calc.plan.scenario_file import MOST_WORKLOADS, read_scenario, scenario_text
-from calc.prepared import Context
-from infercalc.api.plan import saved, scenario_in
-from infercalc.dashboard import inputs, question, state, tables, text
+from infercalc.api.plan import scenario_in
+from infercalc.dashboard import inputs, question, state, tables, text, uploads
 from infercalc.dashboard.visitor import visitor
-from intake.errors import InputError
-from intake.values import validated
+from infercalc.dashboard.workspace import file_name
+from infercalc.words.estimate import plural
+from infercalc_calc.estimate.deploy import Context
+from infercalc_calc.fleet.scenario_file import (
+    MOST_WORKLOADS,
+    Workloads,
+    read_scenario,
+    scenario_text,
+)
+from infercalc_calc.inputs.plan import PlanInputs, PlanOptions
+from infercalc_calc.traffic import saved
+from infercalc_intake.errors import InputError
+from infercalc_intake.values import validated
 
 _BILL = {
     "workload": "Workload",
@@ -26,50 +35,116 @@ _BILL = {
 }
 
 
-def load(file_name: str, content: bytes) -> None:
-    """The first workload becomes the scenario; several also become the bill."""
-    workloads = {name: _checked(name, given) for name, given in read_scenario(content).items()}
-    first, *others = workloads.values()
-    question.adopt(first)
-    visitor().workloads = workloads if others else {}
-    visitor().tell(f"Loaded {file_name}. Plan answers it.")
+def _bill() -> Workloads:
+    upload = uploads.one("plan.bill")
+    return dict(upload.value) if upload else {}
+
+
+def _as_change(bill: Workloads) -> dict[str, str | None]:
+    """Every version of the bill is kept, so that Back returns to the one before."""
+    if len(bill) > MOST_WORKLOADS:
+        raise InputError(f"A bill has at most {MOST_WORKLOADS} workloads. Remove some first.")
+    if not bill:
+        return {"plan.bill": None}
+    name, content = f"bill of {plural(len(bill), 'workload')}", scenario_text(bill).encode()
+    return {"plan.bill": visitor().workspace.add("bill", name, content, lambda _: bill).reference}
+
+
+def _free_name(stem: str, bill: Workloads) -> str:
+    return next(name for n in itertools.count(1) if (name := f"{stem} {n}") not in bill)
+
+
+def load(name: str, content: bytes) -> None:
+    """The first workload becomes the question; several also join the bill."""
+    loaded = {title: _checked(title, given) for title, given in read_scenario(content).items()}
+    changes = question.asking(next(iter(loaded.values())))
+    words, earlier = f"Loaded {name}. Plan answers it.", _bill()
+    if len(loaded) > 1:
+        bill = dict(earlier)
+        for title, given in loaded.items():
+            if given not in earlier.values():
+                bill[_free_name(title, bill) if title in bill else title] = given
+        changes |= _as_change(bill)
+    if kept := sum(given not in loaded.values() for given in earlier.values()):
+        words += f" The bill keeps its {plural(kept, 'other workload')}."
+    state.update_undoably(changes, words)
 
 
 def _checked(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Sample text is counted here, where a visitor's rights are known."""
-    kept = {key: value for key, value in given.items() if value is not None and key != "replay"}
+    """A model that is named as an uploaded file is that file."""
+    kept = {key: value for key, value in given.items() if value is not None}
+    kept.pop("all_plans", None)
     if (sample := kept.pop("sample_text", None)) is not None:
         kept["input_tokens"] = question.sample_tokens(str(kept.get("model", "")), str(sample))
-    return validated(Question, kept, f"scenario, {name}").model_dump(exclude_unset=True)
+    workload = _workload(kept, f"scenario, {name}")
+    return workload | {"model": uploads.model_reference(workload["model"])}
 
 
-def show(context: Context, report: Mapping[str, Any]) -> None:
-    guest = visitor()
-    text.heading("Keep it", "A scenario file loads under Files, and runs with --scenario.")
-    with st.container(horizontal=True):
-        tables.save(saved(dict(report)), "scenario.json", "Save the scenario")
-        inputs.button("Add to a bill of several workloads", partial(_add, report["inputs"]))
-    if not guest.workloads:
-        return
-    file = scenario_text(guest.workloads)
-    text.heading("The bill", "The best plan of each workload, as it was when you added it.")
+def _workload(given: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """Checked, and in one spelling, so that equal workloads compare equal."""
+    own = {name: value for name, value in given.items() if name not in ("replay", saved.KEY)}
+    workload = validated(PlanInputs, own, where).model_dump(mode="json", exclude_unset=True)
+    workload |= validated(PlanOptions, PlanOptions.among(given), where).model_dump(
+        include={"replay"}, exclude_unset=True
+    )
+    if saved.KEY in given:
+        workload[saved.KEY] = saved.as_saved(saved.from_saved(given[saved.KEY]))
+    return workload
+
+
+def _file(workloads: Workloads) -> str:
+    return scenario_text({name: uploads.with_file_names(each) for name, each in workloads.items()})
+
+
+def show(context: Context, asked: Mapping[str, Any] | None) -> None:
+    """`asked` gives the plan on show, if the page has one. The bill does not depend on it."""
+    bill = _bill()
+    if asked:
+        workload = _workload({**asked, "model": state.scenario()["model"]}, "scenario")
+        text.heading("Keep it", "A scenario file loads under Files, and runs with --scenario.")
+        with st.container(horizontal=True):
+            alone = _file({"main": workload})
+            if bill:
+                tables.save(alone, "workload.json", "Save this workload alone")
+            else:
+                tables.save(alone, "scenario.json", "Save the scenario")
+            inputs.button("Add to a bill of several workloads", partial(_add, workload))
+    if bill:
+        _show_bill(context, bill)
+
+
+def _show_bill(context: Context, bill: Workloads) -> None:
+    text.heading("The bill", "Each workload with the inputs that it had when you added it.")
     with text.reporting():
-        bill = guest.remembered("bill", file, lambda: scenario_in(context, file.encode()))
-        reports = bill["workloads"]
-        rows = bill["plans"] if len(reports) > 1 else bill["plans"][:1]
-        text.notice(bill["verdict"])
-        tables.table([{"workload": reports[0]["name"], **row} for row in rows], _BILL, "bill")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.selectbox("Workload", list(guest.workloads), on_change=state.touch, width=320)
-        inputs.button("Edit a copy", lambda: question.adopt(guest.workloads[name]))
-        inputs.button("Remove", lambda: guest.workloads.pop(name, None))
-        tables.save(file, "workloads.json", "Save them all")
+        content = scenario_text(bill).encode()
+        report = uploads.remembered("bill", content, lambda: scenario_in(context, content))
+        reports = report["workloads"]
+        rows = report["plans"] if len(reports) > 1 else report["plans"][:1]
+        text.notice(report["verdict"])
+        rows = [uploads.with_file_names({"workload": reports[0]["name"], **row}) for row in rows]
+        tables.table(rows, _BILL, "bill")
+    for name, workload in bill.items():
+        with st.container(horizontal=True, vertical_alignment="center"):
+            text.note(name)
+            inputs.button("Edit a copy", partial(_edit, name, workload), name)
+            inputs.button("Remove", partial(_remove, name), name)
+    tables.save(_file(bill), "scenario.json", "Save the scenario")
 
 
-def _add(given: dict[str, Any]) -> None:
-    workloads = visitor().workloads
-    if len(workloads) >= MOST_WORKLOADS:
-        raise InputError(f"A bill has at most {MOST_WORKLOADS} workloads. Remove one first.")
-    model = given["model"].rpartition("/")[2][:100]
-    names = (f"{model} {number}" for number in range(1, MOST_WORKLOADS + 1))
-    workloads[next(name for name in names if name not in workloads)] = given
+def _add(workload: dict[str, Any]) -> None:
+    bill = _bill()
+    for name, known in bill.items():
+        if known == workload:
+            visitor().tell(f"This workload is on the bill, as {name}.")
+            return
+    name = _free_name(file_name(workload["model"]).rpartition("/")[2][:100], bill)
+    state.update_undoably(_as_change(bill | {name: workload}), f"Added {name} to the bill.")
+
+
+def _edit(name: str, workload: Mapping[str, Any]) -> None:
+    state.update_undoably(question.asking(workload), f"The inputs are now those of {name}.")
+
+
+def _remove(name: str) -> None:
+    others = {title: each for title, each in _bill().items() if title != name}
+    state.update_undoably(_as_change(others), f"Removed {name} from the bill.")

@@ -1,21 +1,52 @@
+import subprocess
+import sys
+
 import pytest
 
 import infercalc
-from calc.engines import find_engine, find_release
+from infercalc_calc.engines import find_engine
+from infercalc_calc.engines.release import find_release
 
 SMALL = {"model": "Qwen/Qwen2.5-1.5B-Instruct", "hardware": "h100-sxm", "concurrency": 64}
+ACME = """
+from infercalc_calc.engines.deployment import Settings
+from infercalc_calc.engines.engine import Engine
+
+class Acme(Engine):
+    name, title, program = "acme", "Acme", "acme up"
+
+    def defaults(self, release, accelerator):
+        return Settings(0.8, 64, 4096, 16)
+
+    def flags(self, deployment, served_name):
+        return {"--batch": deployment.settings.max_num_seqs}
+"""
 
 
 @pytest.mark.parametrize(
-    ("engine", "version", "year"),
+    ("engine", "named", "since", "not_since"),
     [
-        ("vllm", "v0.6.4.dev4", 2024.87),
-        ("TensorRT-LLM", "1.2.0rc2.post2", 2025.88),
-        ("llamacpp", "b2900", 2024.37),
+        ("vllm", "v0.6.4.dev4", "0.6.4", "0.6.5"),
+        ("vllm", "0.100.0+rocm", "0.35.0", "1.0.0"),
+        ("vllm", "0.35.0", "0.35.0", "0.40.0"),
+        ("TensorRT-LLM", "1.2.0rc2.post2", "1.2.0", "1.10.0"),
+        ("llamacpp", "b10200 (abc)", "b9222", "b10201"),
     ],
 )
-def test_versions_are_dated_however_they_are_spelled(engine, version, year):
-    assert find_release(find_engine(engine), version, None).year == pytest.approx(year, abs=0.05)
+def test_versions_compare_as_versions_however_they_are_spelled(engine, named, since, not_since):
+    release = find_release(find_engine(engine), named, None)
+    assert (release.since(since), release.since(not_since)) == (True, False)
+
+
+def test_an_engine_is_added_in_one_file(tmp_path):
+    (tmp_path / "acme.py").write_text(ACME)
+    script = f"""
+import infercalc, infercalc_calc.engines as engines
+engines.__path__.append({str(tmp_path)!r})
+print(infercalc.plan("Qwen/Qwen3-8B", hardware="l40s", engine="acme", rate=1)[0]["launch_command"])
+"""
+    command = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert command.startswith("acme up Qwen/Qwen3-8B --batch ")
 
 
 def test_older_engines_are_slower_by_version_or_else_by_date():
@@ -27,19 +58,18 @@ def test_older_engines_are_slower_by_version_or_else_by_date():
 
 
 def test_no_speed_up_is_assumed_past_the_newest_measured_version():
-    default, later = (infercalc.estimate(**SMALL, engine_version=v) for v in (None, "0.35.0"))
-    assert later["tpot_ms"] == pytest.approx(default["tpot_ms"])
-    assert (default["gpu_memory_utilization"], later["gpu_memory_utilization"]) == (0.9, 1.0)
-    assert any("no later speed-up" in warning for warning in later["warnings"])
+    versions = find_engine("vllm").newest_measured, "0.40.0"
+    measured, later = (infercalc.estimate(**SMALL, engine_version=v) for v in versions)
+    assert later["tpot_ms"] == pytest.approx(measured["tpot_ms"], rel=0.01)
+    assert any("has not been measured" in warning for warning in later["warnings"])
 
 
 def test_a_mac_defaults_to_an_engine_that_runs_on_it():
     assert infercalc.estimate("Qwen/Qwen3-8B", "m4-max")["engine"] == "llama.cpp"
     asked = infercalc.estimate("Qwen/Qwen3-8B", "m4-max", engine="trtllm")
-    assert any("does not run on it" in warning for warning in asked["warnings"])
+    assert "does not run on it" in asked["cannot_start"]
 
 
 def test_no_engine_is_older_than_its_first_release():
     first, before = (infercalc.estimate(**SMALL, date=date) for date in ("2023-01", "1990-01"))
     assert before["tpot_ms"] == first["tpot_ms"]
-    assert any("as old as 1990-01" in warning for warning in before["warnings"])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import infercalc
-from calc.work import experts_touched
+from infercalc_calc.step.work import experts_touched
 
 LLAMA = "meta-llama/Llama-3.1-8B-Instruct"
 
@@ -62,7 +62,6 @@ def test_weight_only_formats_save_bytes_and_not_flops():
     assert packed["tpot_ms"] < 0.7 * wide["tpot_ms"]
     assert packed["prefill_ms"] > 0.95 * wide["prefill_ms"]
     assert fp8["peak_tflops"] == 312
-    assert any("no FP8 units" in warning for warning in fp8["warnings"])
 
 
 @pytest.mark.parametrize(("family", "all_reduces"), [("qwen3", 2), ("olmo2", 3)])

@@ -1,9 +1,11 @@
 """Published worked examples, chiefly from Databricks' "LLM Inference Performance Engineering"."""
 
+import json
+
 import pytest
 
 import infercalc
-from calc import roofline
+from infercalc_calc.step import roofline
 
 
 def static(model, hardware="a100-sxm-80gb", **inputs):
@@ -25,12 +27,15 @@ def test_llama_7b_cache_grows_with_users_and_weights_do_not():
     assert four["decode_weight_bytes"] == one["decode_weight_bytes"]
 
 
-def test_100_ms_a_token_is_about_450_words_a_minute():
-    tokens_in_a_minute = 601  # the first, and 600 gaps
-    assert roofline.latency(0, 0.1, tokens_in_a_minute) == pytest.approx(60)
-    assert 0.75 * tokens_in_a_minute == pytest.approx(450, abs=1)
-    result = static("meta-llama/Llama-2-13b-hf", "l40s")
-    assert result["user_tok_s"] * result["tpot_ms"] == pytest.approx(10 * 100)
+def test_100_ms_a_token_is_10_tokens_a_second(tmp_path):
+    """One user of a device so slow that reading the weights alone takes 100 ms."""
+    weights_gb = 2 * (6_738_415_616 - 32_000 * 4096) / 1e9  # the input embedding is not read
+    slow = {"id": "slow", "memory_gb_nominal": 80, "bandwidth_gb_s": 10 * weights_gb}
+    catalog = tmp_path / "slow.json"
+    catalog.write_text(json.dumps(slow | {"fp16_tflops": 100}))
+    result = static("huggyllama/llama-7b", "slow", input_tokens=1, output_tokens=2, catalog=catalog)
+    assert result["ceiling_tok_s"] == pytest.approx(10, rel=0.001)
+    assert 5 < result["user_tok_s"] < 10
 
 
 @pytest.mark.parametrize("hardware", ["a100-sxm-40gb", "a100-sxm-80gb"])
@@ -50,14 +55,14 @@ def test_512_more_input_tokens_cost_mpt_7b_less_than_8_more_output_tokens(hardwa
     ],
 )
 def test_latency_grows_less_than_size_once_fixed_costs_weigh(small, large, size_ratio, published):
-    """The published ratios are reached with wide tensor parallelism, and not on few devices."""
+    """The published ratios are approached with wide tensor parallelism, and not on few devices."""
 
     def ratio(tp):
         inputs = {"tp": tp, "input_tokens": 512, "output_tokens": 64}
         return static(large, **inputs)["latency_ms"] / static(small, **inputs)["latency_ms"]
 
     assert ratio(8) < ratio(2) < size_ratio
-    assert ratio(8) == pytest.approx(published, rel=0.6)
+    assert 0.8 * published < ratio(8) < (published + size_ratio) / 2 + 0.3
 
 
 def test_the_same_tokens_are_bound_by_prefill_or_by_decode():

@@ -8,16 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hardware.accelerator import Accelerator
-from hardware.catalog import (
+from infercalc_hardware.accelerator import Accelerator
+from infercalc_hardware.catalog import (
     load_catalog,
     remove_additions,
     save_accelerator,
     save_additions,
     shipped_catalog,
 )
-from hardware.offer import Offer
-from intake.errors import InputError
+from infercalc_hardware.offer import Offer
+from infercalc_hardware.records import unit_slip
+from infercalc_intake.errors import InputError
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "stored" / "catalog-v1.json"
 DEVICE = {"id": "x1", "memory_gb_nominal": 96, "bandwidth_gb_s": 3000, "bf16_tflops": 800}
@@ -41,8 +42,8 @@ def test_one_sheet_may_hold_a_device_and_its_price(home):
 
 def test_the_reference_files_are_valid_additions(reference):
     catalog = load_catalog(reference / "accelerators.csv").extended(reference / "prices.csv")
-    assert len(catalog.accelerators) == 57
-    assert catalog.offers("h100-sxm")[0].provider == "crusoe"
+    assert len(catalog.accelerators) == len(shipped_catalog().accelerators)
+    assert catalog.offers("h100-sxm")[0].provider == "gcore"
     assert catalog.offers("rtx-4090") == ()
 
 
@@ -62,6 +63,11 @@ def test_new_memory_displaces_the_reported_figure():
     [
         (DEVICE | {"bandwidth_gb_s": 0}, "bandwidth_gb_s"),
         (DEVICE | {"bandwidth_gb_s": 3e12}, "bandwidth_gb_s"),
+        (DEVICE | {"bandwidth_gb_s": 3.35}, "in TB/s, write 3350"),
+        (DEVICE | {"bandwidth_gb_s": 3.35, "bf16_tflops": 0.989}, "in TB/s"),
+        ({"id": "h100-sxm", "bandwidth_gb_s": 3.35}, "in TB/s"),
+        (DEVICE | {"bandwidth_gb_s": 3350, "bf16_tflops": 0.989}, "in PFLOP/s, write 989"),
+        (DEVICE | {"link": "NVLink", "link_gb_s_per_direction": 0.9}, "in TB/s, write 900"),
         (DEVICE | {"bf16_tflops": float("nan")}, "finite"),
         (DEVICE | {"bf16_tflops": None}, "at least one"),
         (DEVICE | {"memory_mib_reported": 96}, "units"),
@@ -79,6 +85,19 @@ def test_one_bad_record_stores_nothing(record, message):
     with pytest.raises(InputError, match=f"record 2: .*{message}"):
         save_additions([DEVICE | {"id": "good"}, record])
     assert "good" not in load_catalog().accelerators
+
+
+def test_no_shipped_device_looks_like_a_slip_in_units():
+    assert not any(map(unit_slip, load_catalog().accelerators.values()))
+
+
+def test_a_stored_slip_in_units_does_not_lock_the_catalog_and_can_be_corrected(home):
+    home.mkdir()
+    stored = {"format_version": 1, "accelerators": [{"id": "h20", "bandwidth_gb_s": 4}]}
+    (home / "catalog.json").write_text(json.dumps(stored | {"prices": []}))
+    assert "write 4000" in unit_slip(load_catalog().find("h20"))
+    save_additions([{"id": "h20", "Memory bandwidth (GB/s)": 4000}])
+    assert load_catalog().find("h20").bandwidth_gb_s == 4000
 
 
 def test_a_newer_price_replaces_the_older():
@@ -105,7 +124,7 @@ def test_the_catalog_follows_the_home_folder(monkeypatch, tmp_path):
 def test_writers_at_once_lose_nothing():
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda n: save_additions([DEVICE | {"id": f"x{n}"}]), range(12)))
-    assert len(load_catalog().accelerators) == 57 + 12
+    assert len(load_catalog().accelerators) == len(shipped_catalog().accelerators) + 12
 
 
 def test_a_stored_catalog_of_version_1(home):

@@ -2,9 +2,9 @@ import csv
 
 import pytest
 
-from hardware.api_prices import api_offers
-from hardware.catalog import load_catalog
-from intake.errors import InputError
+from infercalc_hardware.api_prices import api_offers
+from infercalc_hardware.catalog import load_catalog
+from infercalc_intake.errors import InputError
 
 
 @pytest.fixture
@@ -13,9 +13,13 @@ def catalog():
 
 
 def test_every_figure_matches_the_reference(catalog, reference):
-    with (reference / "accelerators.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    assert [row["id"] for row in rows] == list(catalog.accelerators)
+    files = [
+        (reference / name).read_text() for name in ("accelerators.csv", "accelerators_more.csv")
+    ]
+    rows = [row for text in files for row in csv.DictReader(text.splitlines())]
+    assert [row["id"] for row in rows] == [
+        each for each in catalog.accelerators if "-mig-" not in each
+    ]
     for row in rows:
         device = catalog.accelerators[row["id"]].model_dump()
         for name in row.keys() - {"driver_names", "source", "checked"}:
@@ -58,8 +62,8 @@ def test_the_assumed_share_is_below_every_reported_one(catalog):
 
 def test_the_default_price_is_a_named_providers_on_demand(catalog):
     cheapest = catalog.offers("h100-sxm")[0]
-    assert (cheapest.provider, cheapest.usd_per_device_hour) == ("crusoe", 3.9)
-    assert catalog.offers("l4")[0].provider == "aws"
+    assert (cheapest.provider, cheapest.usd_per_device_hour) == ("gcore", 2.5)
+    assert catalog.offers("l4")[0].provider == "gcp"
     assert catalog.offers("h100-sxm", "Lambda")[0].usd_per_device_hour == pytest.approx(4.59)
     assert catalog.offers("h100-sxm", price_kind="Spot")[0].provider == "azure"
 
@@ -81,5 +85,29 @@ def test_a_misspelt_filter_is_not_a_missing_price(catalog, asked):
 
 def test_api_prices():
     offers = api_offers("META-LLAMA/Llama-3.1-405B-Instruct")
-    assert [(o.provider, o.usd_per_m_input) for o in offers] == [("nebius", 1), ("fireworks", 3)]
+    assert [(o.provider, o.usd_per_m_input) for o in offers] == [
+        ("nebius", 1),
+        ("fireworks", 3),
+        ("gcp-vertex", 5),
+    ]
     assert api_offers("meta-llama/Llama-3.1") == ()
+
+
+def test_a_mig_slice_has_its_share_of_the_card(catalog):
+    piece, card = catalog.find("NVIDIA H100 80GB HBM3 MIG 3g.40gb"), catalog.find("h100-sxm")
+    assert (piece.memory_bytes / 2**30, piece.devices_per_node) == (39.5, 1)
+    assert piece.bandwidth == pytest.approx(card.bandwidth / 2, rel=0.001)
+    assert piece.bf16_tflops == pytest.approx(card.bf16_tflops * 60 / 132, rel=0.001)
+
+
+def test_unified_memory_can_be_named_in_a_smaller_size(catalog):
+    small = catalog.find("M4 Pro 24 GB")
+    assert (small.id, small.title, small.memory_bytes) == (
+        "m4-pro-24gb",
+        "M4 Pro (24 GB)",
+        16 * 2**30,
+    )
+    assert catalog.find("m4-pro-64gb") is catalog.find("m4-pro")
+    for name, message in [("m4-pro-128gb", "at most 64 GB"), ("l4-12gb", "is not known")]:
+        with pytest.raises(InputError, match=message):
+            catalog.find(name)

@@ -41,7 +41,7 @@ def test_a_row_is_the_estimate_of_its_change(rows, kind, changes):
 
 def test_what_no_measurement_backs_is_marked(rows):
     unbacked = {kind for kind, row in rows.items() if not row["backed"]}
-    assert unbacked == {"prefix_caching", "speculation", "separate_pools", "no_kv_cache"}
+    assert unbacked == {"no_kv_cache"}
     assert any("quality" in warning for warning in rows["weight_dtype"]["warnings"])
 
 
@@ -58,8 +58,8 @@ def test_two_replicas_share_the_users(rows):
 def test_separate_pools_decode_unhindered_and_pay_for_the_transfer(rows):
     pools = rows["separate_pools"]
     assert pools["tpot_ms"] == pytest.approx(estimate()["decode_step_ms"], rel=0.05)
-    # 2,048 tokens of 128 KiB, at 70% of 400 Gb/s
-    assert pools["transfer_ms"] == pytest.approx(7.67, rel=0.01)
+    # 2,048 tokens of 128 KiB, at half of NVLink's 450 GB/s, since both workers share a node
+    assert pools["transfer_ms"] == pytest.approx(1.193, rel=0.01)
     assert pools["output_tok_s"] * pools["latency_ms"] / 1e3 / 256 == pytest.approx(32)
 
 

@@ -10,11 +10,11 @@ import typer.main
 
 import infercalc
 from infercalc.cli import build
-from measure.published import ACCURACY
+from infercalc_measure.published import ACCURACY
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CALCULATORS = ("estimate", "plan", "compare", "model", "hardware", "validate", "calibrate")
+CALCULATORS = ("estimate", "fits", "plan", "compare", "model", "hardware", "validate", "calibrate")
 SCENARIOS = """model,hardware,concurrency,input_tokens,output_tokens,tpot_ms
 Qwen/Qwen3-8B,l40s,4,512,128,27
 """
@@ -38,7 +38,8 @@ def test_examples(page, cli, tmp_path, monkeypatch):
     for name in ("rows.csv", "runs.csv"):
         Path(name).write_text(SCENARIOS)
     Path("mine.csv").write_text("".join(blocks(page, "csv")[:1]))
-    assert cli("calibrate", "runs.csv", "--out", "ours.json").code == 0
+    if "ours.json" in "".join(blocks(page, "sh") + blocks(page, "python")):
+        assert cli("calibrate", "runs.csv", "--out", "ours.json").code == 0
     for name, *words in commands(page):
         command = typer.main.get_command(build(name)).commands[name]
         known = {
@@ -79,6 +80,6 @@ def test_the_worked_figures_of_the_formulas_page():
 def test_the_stated_errors_are_those_of_the_last_fit():
     accuracy = json.loads(ACCURACY.read_text())
     text = (ROOT / "docs" / "accuracy.md").read_text("utf-8")
-    for row in (*accuracy["pairs"], *accuracy["publishers"]):
-        if row["group"] == "all":
-            assert f"| {row['median']:.1%} | {row['p90']:.0%} |" in text
+    for row in accuracy["scorecard"]:
+        if (row["group"], row["metric"]) != ("steady at a rate", "output_tok_s"):
+            assert f"| {row['median']:.1%} ({row['p90']:.0%}) |" in text

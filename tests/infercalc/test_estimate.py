@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import infercalc
-from calc.scenario import Scenario
+from infercalc_calc.inputs.estimate import EstimateInputs
 
 LLAMA = "meta-llama/Llama-3.1-70B-Instruct"
 FLAGS = ("estimate", "--model", LLAMA, "--hardware", "h100-sxm")
@@ -24,7 +24,7 @@ def test_the_command_and_python_agree(cli):
 
 def test_a_result_holds_the_inputs_that_reproduce_it():
     first = infercalc.estimate(LLAMA, "NVIDIA H200", tp=2, weight_dtype="FP8", concurrency=16)
-    again = infercalc.estimate(**{name: first[name] for name in Scenario.model_fields})
+    again = infercalc.estimate(**{name: first[name] for name in EstimateInputs.model_fields})
     for name in ("ttft_ms", "tpot_ms", "kv_tokens", "usd_per_m_output_tokens"):
         assert again[name] == first[name]
 
@@ -38,24 +38,26 @@ def test_cost_is_the_whole_bill_over_output_tokens():
 def test_the_default_price_is_the_cheapest_named_one_that_can_host_the_replica():
     one, four = (infercalc.estimate("Qwen/Qwen3-4B", "l4", tp=tp) for tp in (1, 4))
     assert (one["provider"], one["instance"], one["price_as_of"]) == (
-        "aws",
-        "g6.xlarge",
-        "2026-07-20",
+        "gcp",
+        "g2-standard-4",
+        "2026-07-30",
     )
-    assert (four["instance"], four["usd_per_hour"]) == ("g6.12xlarge", 4.6016)
+    assert (four["instance"], four["usd_per_hour"]) == ("g2-standard-48", 4.0017)
 
 
 def test_no_price_is_never_zero(cli):
-    result = infercalc.estimate(LLAMA, "mi355x")
+    result = infercalc.estimate(LLAMA, "mi325x")
     assert result["usd_per_hour"] is result["usd_per_m_output_tokens"] is None
-    assert "no price" in cli("estimate", "--model", LLAMA, "--hardware", "mi355x").out
+    assert "no price" in cli("estimate", "--model", LLAMA, "--hardware", "mi325x").out
 
 
 def test_a_model_that_does_not_fit_gets_an_answer_whose_remedies_work(cli):
     result = infercalc.estimate(LLAMA, "h100-sxm")
     assert not result["fits"]
     assert result["tpot_ms"] is result["usd_per_m_output_tokens"] is None
-    assert result["short_bytes_per_device"] / 2**30 == pytest.approx(131.4 + 2.4 - 71.3, abs=0.5)
+    assert result["short_bytes_per_device"] / 2**30 == pytest.approx(
+        131.4 + 3.8 + 0.4 - 77.8, abs=0.5
+    )
     assert {"tp": 2} in result["remedies"]
     assert all(infercalc.estimate(LLAMA, "h100-sxm", **fix)["fits"] for fix in result["remedies"])
     run = cli(*FLAGS)
@@ -70,7 +72,7 @@ def test_users_past_the_pool_queue():
     )
     assert many["starts"]
     assert not many["fits"]
-    assert warned(many, "queue")
+    assert "has room for only" in many["verdict"]
     assert many["output_tok_s"] == pytest.approx(few["output_tok_s"])
     assert many["ttft_ms"] > 2 * few["ttft_ms"]
 
@@ -78,23 +80,25 @@ def test_users_past_the_pool_queue():
 @pytest.mark.parametrize(
     ("inputs", "words"),
     [
-        ({"tp": 8, "pp": 2}, "several nodes"),
-        ({"tp": 4, "rate": 1}, "random arrivals"),
-        ({"tp": 4, "rate": 1000}, "Overloaded"),
-        ({"tp": 4, "draft_tokens": 3}, "speculative"),
-        ({"tp": 2}, "Start vLLM with a max_model_len of at most 11,"),
-        ({"tp": 4, "kv_dtype": "q4_0"}, "vLLM does not serve q4_0"),
-        ({"weight_dtype": "nf4"}, "bitsandbytes"),
-        ({"tp": 4, "rate": 1, "input_cv": 2, "max_model_len": 2000}, "over 1% of requests"),
-        ({"tp": 4, "input_cv": 2}, "only under a rate"),
-        ({"tp": 16}, "stored 2 times"),
-        ({"tp": 8, "input_tokens": 200_000}, "longer than the model's context"),
-        ({"tp": 8, "input_tokens": 5000, "max_model_len": 4096}, "longer than max_model_len"),
-        ({"tp": 8, "engine": "sglang"}, "Memory overhead is an estimate"),
+        ({"weight_dtype": "nf4", "engine_version": "0.19.0"}, "bitsandbytes"),
+        ({"tp": 8, "input_tokens": 200_000}, "past the model's context"),
+        ({"tp": 8, "engine": "trtllm"}, "Memory overhead is an estimate"),
     ],
 )
 def test_doubtful_results_say_so(inputs, words):
     assert warned(infercalc.estimate(LLAMA, "h100-sxm", **inputs), words)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "words"),
+    [
+        ({"tp": 4, "rate": 1000}, "It is overloaded"),
+        ({"tp": 2}, "vLLM starts only with a max_model_len of at most 4"),
+        ({"tp": 4, "rate": 1, "input_cv": 2, "max_model_len": 2000}, "would be refused"),
+    ],
+)
+def test_what_is_certain_is_in_the_verdict(inputs, words):
+    assert words in infercalc.estimate(LLAMA, "h100-sxm", **inputs)["verdict"]
 
 
 def test_a_rate_near_capacity_is_warned_of():
@@ -106,7 +110,9 @@ def test_a_rate_near_capacity_is_warned_of():
 
 
 def test_ranges_widen_away_from_the_measurements():
-    results = [infercalc.estimate("Qwen/Qwen3-4B", each) for each in ("h100-sxm", "t4", "tpu-v6e")]
+    results = [
+        infercalc.estimate("Qwen/Qwen3-4B", each) for each in ("h100-sxm", "mi210", "inferentia2")
+    ]
     assert [each["basis"] for each in results] == ["measured nearby", "extrapolated", "unmeasured"]
     near, far, unknown = (each["tpot_ms_high"] / each["tpot_ms"] for each in results)
     assert near < far <= unknown

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from infercalc.export import to_csv, to_json
-from intake.table import read_table
+from infercalc_intake.table import read_table
 
 
 def test_pandas_and_the_csv_module_read_it():

@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 
 import infercalc
@@ -8,7 +10,7 @@ DEVICE = "id,memory_gb_nominal,bandwidth_gb_s,bf16_tflops\nx1,96,3000,800\n"
 def test_the_list_is_the_apis_and_never_free(cli):
     devices = cli("hardware", "--json").json()
     assert devices == infercalc.hardware()
-    assert len(devices) == 57
+    assert len(devices) == 105
     assert all(device["usd_per_device_hour"] != 0 for device in devices)
     (line,) = (line for line in cli("hardware").out.splitlines() if line.startswith("h20 "))
     assert "no price" in line
@@ -16,7 +18,11 @@ def test_the_list_is_the_apis_and_never_free(cli):
 
 def test_one_device_shows_its_provider_date_and_span(cli):
     out = cli("hardware", "NVIDIA H100 80GB HBM3").out
-    assert "$3.90 a device-hour (crusoe, on-demand, 2026-11-28); others up to $12.29" in out
+    assert re.search(
+        r"\$2.50 a device-hour \(gcore, on-demand, 2026-09-27, \d+ months old\); "
+        r"others up to \$15.98",
+        out,
+    )
 
 
 def test_a_community_price_is_labelled(cli):

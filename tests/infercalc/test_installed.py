@@ -1,4 +1,4 @@
-"""Installed outside the checkout, the command and the dashboard still find all their files."""
+"""Installed outside the checkout, the command and the dashboard work beside a user's own files."""
 
 import json
 import os
@@ -13,6 +13,33 @@ import httpx
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+USERS_MODULES = ("calc", "hardware", "measure", "intake")
+PACKAGES = {"infercalc", *(f"infercalc_{name}" for name in USERS_MODULES)}
+
+USERS_SCRIPT = """
+import calc, hardware, intake, measure
+import json, sys, infercalc
+
+result = infercalc.estimate("qwen3-8b", "l40s")
+print(json.dumps({
+    "fits": result["fits"],
+    "owners": [each.OWNER for each in (calc, hardware, intake, measure)],
+    "files": [each.__file__ for name, each in sys.modules.items() if name.startswith("infercalc")],
+}))
+"""
+
+FIRST_PAGE = """
+import json
+from importlib.resources import files
+from streamlit.testing.v1 import AppTest
+
+script = str(files("infercalc") / "dashboard" / "script.py")
+page = AppTest.from_file(script, default_timeout=60)
+page.query_params.update(model="Qwen/Qwen3-8B", hardware="l40s")
+page.run()
+assert not page.exception, page.exception[0].stack_trace
+print(json.dumps({"script": script, "html": [each.proto.body for each in page.get("html")]}))
+"""
 
 
 @pytest.fixture(scope="module", params=["wheel", "git"])
@@ -28,29 +55,44 @@ def installed(request, tmp_path_factory):
             pytest.skip("the build backend could not be fetched")
         source = next(folder.glob("*.whl"))
     subprocess.run([*pip, "install", "--no-deps", "--target", folder / "site", source], check=True)
+    for name in USERS_MODULES:
+        (folder / f"{name}.py").write_text("OWNER = 'the user'")
     return {
         "cwd": folder,
         "env": {**os.environ, "PYTHONPATH": str(folder / "site"), "INFERCALC_HOME": str(folder)},
     }
 
 
+def python(installed, *arguments):
+    return json.loads(subprocess.check_output([sys.executable, *arguments], **installed))
+
+
+def test_only_our_own_names_are_installed_and_each_is_typed(installed):
+    site = installed["cwd"] / "site"
+    names = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
+    assert names - {"bin"} == PACKAGES
+    assert {path.parent.name for path in site.glob("*/py.typed")} == PACKAGES
+
+
+def test_a_script_imports_it_beside_the_users_own_modules(installed):
+    found = python(installed, "-c", USERS_SCRIPT)
+    assert found["fits"]
+    assert found["owners"] == ["the user"] * 4
+    assert all(Path(file).is_relative_to(installed["cwd"] / "site") for file in found["files"])
+
+
 def test_estimate(installed):
-    where = [sys.executable, "-c", "import calc; print(calc.__file__)"]
-    assert subprocess.check_output(where, text=True, **installed).startswith(str(installed["cwd"]))
-    command = [
-        sys.executable,
-        "-m",
-        "infercalc",
-        "estimate",
-        "--model",
-        "qwen3-8b",
-        "--hardware",
-        "l40s",
-        "--json",
-    ]
-    result = json.loads(subprocess.check_output(command, **installed))
+    command = "-m infercalc estimate --model qwen3-8b --hardware l40s --json"
+    result = python(installed, *command.split())
     assert result["fits"]
     assert result["nearest"]
+
+
+def test_the_dashboard_answers_on_its_first_page(installed):
+    page = python(installed, "-c", FIRST_PAGE)
+    assert Path(page["script"]).is_relative_to(installed["cwd"] / "site")
+    [answer] = [body for body in page["html"] if 'class="ic-answer' in body]
+    assert "L40S" in answer
 
 
 def test_dashboard_starts(installed):

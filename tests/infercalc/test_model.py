@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import infercalc
-from calc.model.presets import preset_config
+from infercalc_calc.model.presets import preset_config
 
 LLAMA = "huggyllama/llama-7b"
 
@@ -38,7 +38,7 @@ def test_the_table_and_the_csv(cli, tmp_path):
 
 def test_with_no_model_the_presets_are_listed(cli):
     assert LLAMA in cli("model").out
-    assert len(cli("model", "--json").json()) == 75
+    assert len(cli("model", "--json").json()) == 82
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from infercalc import formatting
 from infercalc.cli import output
-from intake.errors import InputError
+from infercalc_intake.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,8 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import infercalc
-from calc.model.presets import preset_config
-from calc.plan.question import Question
-from calc.whatif.changes import Comparison
-from infercalc.api.planning.glossary import COMPARE_INPUTS, PLAN_INPUTS
+from infercalc_calc.inputs.plan import PlanInputs
+from infercalc_calc.model.presets import preset_config
 
 MODEL = "meta-llama/Llama-3.1-8B-Instruct"
 INPUTS = {"hardware": "h100-sxm,l40s", "rate": 40, "ttft_ms": 500, "tpot_ms": 40}
@@ -42,9 +40,15 @@ def test_json_is_what_the_function_returns(cli):
 
 
 def test_the_table_marks_unmeasured_devices_and_names_the_unpriced(cli):
-    result = cli(*PLAN, "--hardware", "h100-sxm,tpu-v6e,rtx-4090", "--replay")
+    result = cli(*PLAN, "--hardware", "h100-sxm,inferentia2,rtx-4090", "--replay")
     assert result.out.startswith("Cheapest: ")
-    for text in ("tpu-v6e (unmeasured)", "rtx-4090", "vllm serve", "Replayed, p95", "(estimate)"):
+    for text in (
+        "inferentia2 (unmeasured)",
+        "rtx-4090",
+        "vllm serve",
+        "Replayed, p95",
+        "(estimate)",
+    ):
         assert text in result.out
 
 
@@ -107,12 +111,15 @@ def test_a_version_1_scenario_sums_its_workloads(cli):
     assert "$76.00 an hour" in cli("plan", "--scenario", STORED).out
 
 
-def test_there_is_no_total_while_a_workload_has_no_plan(cli):
-    result = cli("plan", "--scenario", STORED, "--devices", 12, "--json")
+def test_there_is_no_total_while_a_workload_has_no_plan(cli, tmp_path):
+    scenario = json.loads(STORED.read_text())
+    scenario["workloads"][0]["devices"] = 12
+    (file := tmp_path / "scenario.json").write_text(json.dumps(scenario))
+    result = cli("plan", "--scenario", file, "--json")
     assert result.code == 1
     assert [plan["total_usd_per_hour"] for plan in result.json()] == [None]
     assert "support chat" in result.err
-    assert "no total" in cli("plan", "--scenario", STORED, "--devices", 2).out
+    assert "no total" in cli("plan", "--scenario", file).out
 
 
 def test_a_scenario_finds_its_trace_beside_it_but_content_alone_names_no_file(trace):
@@ -126,7 +133,7 @@ def test_a_scenario_finds_its_trace_beside_it_but_content_alone_names_no_file(tr
 
 def test_a_newer_scenario_is_refused():
     with pytest.raises(infercalc.InputError, match="newer infercalc"):
-        infercalc.plan(scenario=b'{"format_version": 2}')
+        infercalc.plan(scenario=b'{"format_version": 3}')
 
 
 JUNK = st.recursive(
@@ -141,7 +148,7 @@ JUNK = st.recursive(
 
 
 @given(
-    st.sampled_from([*Question.model_fields, "name", "trace", "replay", "busy_window_s"]),
+    st.sampled_from([*PlanInputs.model_fields, "name", "trace", "replay", "busy_window_s"]),
     JUNK,
     st.none() | st.integers(0, 120),
 )
@@ -161,8 +168,3 @@ def test_sample_text_is_counted_by_the_models_own_tokenizer(tmp_path):
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     (config := tmp_path / "config.json").write_text(json.dumps(preset_config(MODEL)))
     assert infercalc.plan(config, sample_text="word " * 321, **INPUTS)[0]["input_tokens"] == 321
-
-
-def test_every_input_has_a_meaning():
-    assert Question.model_fields.keys() <= PLAN_INPUTS.keys()
-    assert Comparison.model_fields.keys() <= COMPARE_INPUTS.keys()

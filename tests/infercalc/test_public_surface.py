@@ -32,6 +32,7 @@ def surface():
         "sweep": infercalc.sweep(**SETUP, rate=[1]),
         "plan": infercalc.plan(**SETUP, rate=5, input_tokens=512, output_tokens=128)[0],
         "compare": infercalc.compare(**SETUP)[0],
+        "audit": infercalc.audit(b"llamacpp:requests_processing 0", **SETUP),
         "validate": checked,
         "measurement": checked["rows"][0],
         "validate errors": checked["errors"][0],

@@ -1,11 +1,12 @@
 import csv
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import infercalc
-from measure.published import DATA
+from infercalc_measure.published import DATA
 
 ROWS = """id,model,hardware,tp,concurrency,rate,input_tokens,gpu_memory_utilization,tpot_ms
 a,Qwen/Qwen3-32B,h100-sxm,2,16,,8192,0.85,999
@@ -66,20 +67,30 @@ def test_a_european_spreadsheet_gives_the_clean_result():
     assert messy.equals(clean)
 
 
-def test_flags_fill_gaps_and_a_misspelled_heading_is_pointed_out(cli, tmp_path):
-    (tmp_path / "rows.csv").write_text("model,tp,concurency\nQwen/Qwen3-8B,,8\nQwen/Qwen3-8B,4,8\n")
+def test_flags_fill_gaps_and_an_unknown_column_is_pointed_out(cli, tmp_path):
+    (tmp_path / "rows.csv").write_text("model,tp,team\nQwen/Qwen3-8B,,a\nQwen/Qwen3-8B,4,b\n")
     run = cli("estimate", "--from", tmp_path / "rows.csv", "--hardware", "l4", "--tp", 2, "--json")
     assert [row["tp"] for row in run.json()] == [2, 4]
-    assert "Was 'concurrency' meant by 'concurency'?" in run.err
+    assert "ignored: team." in run.err
+
+
+def test_a_dataframe_is_a_table_of_scenarios_and_so_are_its_results():
+    scenarios = pd.DataFrame({"model": "Qwen/Qwen3-8B", "gpu": "l40s", "users": [4, None]})
+    first = infercalc.sweep(scenarios)
+    assert first["concurrency"].tolist() == [4, 1]
+    assert infercalc.sweep(first)["tpot_ms"].tolist() == pytest.approx(first["tpot_ms"].tolist())
+    assert infercalc.sweep(first.assign(tp=2))["devices"].tolist() == [2, 2]
+    with pytest.raises(infercalc.InputError, match="a CSV file or a DataFrame"):
+        infercalc.sweep([1, 2])
 
 
 def test_every_published_row_gets_an_answer():
-    frame = infercalc.sweep(DATA / "published.csv")
+    frame = infercalc.sweep(DATA / "serving.csv")
     assert len(frame) == 1359
     assert (frame[["ttft_ms", "tpot_ms", "output_tok_s"]] > 0).all().all()
 
 
-@pytest.mark.filterwarnings("ignore:These columns are not inputs")
+@pytest.mark.filterwarnings("ignore:.*these columns are not known")
 @given(st.integers(0, len(ROWS)), st.integers(0, 12), st.text(',;"\n-.0179ek ', max_size=6))
 def test_damaged_rows_give_a_result_or_our_error(start, cut, junk):
     rows = ROWS.replace("Qwen/Qwen3", "qwen3")  # a damaged id must not send us to the Hub

@@ -37,14 +37,14 @@ def test_published_rows_are_labelled_in_sample_and_none_passes_the_peak(cli, tmp
     assert "in-sample" in run.out
     assert "publishers held out" in run.out
     rows = pd.read_csv(tmp_path / "rows.csv")
-    assert len(rows) == 1359
+    assert len(rows) == 2282
     assert 0.5 < rows["mbu"].max() < 1
 
 
 def test_filters(cli):
     rows = infercalc.validate(hardware="NVIDIA L40S", engine="TensorRT-LLM")["rows"]
     assert {(row["hardware"], row["engine"]) for row in rows} == {("l40s", "trtllm")}
-    assert "no measurement has 't4'" in cli("validate", "--hardware", "t4").err
+    assert "no measurement has 'inferentia2'" in cli("validate", "--hardware", "inferentia2").err
 
 
 def test_a_row_that_cannot_be_predicted_does_not_stop_the_others(cli, tmp_path):

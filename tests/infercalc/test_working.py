@@ -8,7 +8,7 @@ import pytest
 import infercalc
 from infercalc.api.context import make_context
 from infercalc.api.plan import plan_in
-from infercalc.working import plan_working, working
+from infercalc.words.working import plan_working, working
 
 LLAMA, LARGE = "meta-llama/Llama-3.1-8B-Instruct", "meta-llama/Llama-3.1-70B-Instruct"
 UNITS = {

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from intake import table
-from intake.errors import InputError
-from intake.table import read_table
-from intake.values import parse_count, parse_date, parse_number
+from infercalc_intake import table
+from infercalc_intake.dates import parse_date
+from infercalc_intake.errors import InputError
+from infercalc_intake.numbers import parse_number, parse_tokens
+from infercalc_intake.table import read_table
 
 CLEAN = "model,input_tokens,rate,date\na,1024,0.5,2026-11-28\nb,8192,1.25,2026-02-01\n"
 SAVED = {
@@ -30,7 +31,7 @@ def test_files_as_people_save_them(name):
     rows = [
         (
             row["model"],
-            parse_count(row["input_tokens"], "x"),
+            parse_tokens(row["input_tokens"], "x"),
             parse_number(row["rate"], "x"),
             str(parse_date(row["date"], "x")),
         )
@@ -52,7 +53,7 @@ def test_the_preferred_spelling_gets_the_name():
 @pytest.mark.parametrize("cell", ["1,024", "1.024"])
 def test_a_mark_that_could_be_either_is_only_a_count(cell):
     (row,) = read_table(f"a;b\n{cell};x".encode(), "f")
-    assert parse_count(row["a"], "a") == 1024
+    assert parse_tokens(row["a"], "a") == 1024
     with pytest.raises(InputError, match="ambiguous"):
         parse_number(row["a"], "a")
 

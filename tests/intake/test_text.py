@@ -1,12 +1,20 @@
 import contextlib
 import gzip
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from intake.errors import InputError
-from intake.text import read_json, read_json_lines, read_lines, read_text, write_atomically
+from infercalc_intake.errors import InputError
+from infercalc_intake.text import (
+    read_json,
+    read_json_lines,
+    read_lines,
+    read_text,
+)
+from infercalc_intake.writing import write_atomically
 
 TEXT = "name,price\ncafé,€2\n"
 
@@ -17,6 +25,27 @@ TEXT = "name,price\ncafé,€2\n"
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_endings(encoding, ending):
     assert read_text(TEXT.replace("\n", ending).encode(encoding), "f") == TEXT
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("place", [2**18 - 1, 2**18, 3_000_000])
+def test_a_lone_accent_late_in_a_file_or_across_two_blocks(encoding, place):
+    text = ("1,2\n" * 10**6)[:place] + "é\n3,4\n"
+    assert read_text(text.encode(encoding), "f") == text
+
+
+def test_a_short_windows_file_is_not_taken_for_utf_16():
+    assert read_text(b"time,in,out\n1,2,\x802", "f") == "time,in,out\n1,2,€2"
+
+
+def test_a_change_of_encoding_late_in_a_file_is_refused():
+    with pytest.raises(InputError, match="mixes encodings"):
+        read_text(TEXT.encode() + b"1,2\n" * 10**5 + TEXT.encode("cp1252"), "f")
+
+
+def test_an_estimate_from_a_preset_does_not_load_the_detector():
+    code = "import infercalc, sys; infercalc.estimate('qwen3-8b', 'l40s'); print(*sys.modules)"
+    assert b"charset_normalizer" not in subprocess.check_output([sys.executable, "-c", code])
 
 
 def test_gzip_is_unpacked_within_the_limit():
@@ -43,6 +72,7 @@ def test_lines_survive_block_boundaries():
         (b"1" * 5_000, "too many digits"),
         (b"PK\x03\x04abc", "Excel"),
         (b"ab\0\0", "not a text file"),
+        (b'{"a": "b\0c"}', "not a text file"),
         (gzip.compress(b"{}")[:-4], "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

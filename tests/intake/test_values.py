@@ -8,16 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict
 
-from intake.errors import InputError
-from intake.values import (
-    Fraction,
-    Positive,
-    PositiveCount,
-    parse_count,
-    parse_date,
-    parse_number,
-    validated,
-)
+from infercalc_intake.dates import parse_date
+from infercalc_intake.errors import InputError
+from infercalc_intake.numbers import parse_count, parse_number, parse_tokens
+from infercalc_intake.values import Fraction, Positive, PositiveCount, validated
 
 
 @pytest.mark.parametrize(
@@ -39,11 +33,12 @@ def test_what_is_not_a_number(text):
 
 @pytest.mark.parametrize("text", ["1024", "1,024", "1 024", "1024.0", "1k", "1 K", 1024.0, 1024])
 def test_spellings_of_a_count(text):
-    assert parse_count(text, "x") == 1024
+    assert parse_tokens(text, "x") == 1024
 
 
-def test_suffixes_are_binary():
-    assert [parse_count(text, "x") for text in ("8k", "1.5k", "1M")] == [8192, 1536, 1_048_576]
+def test_only_for_tokens_is_k_1024():
+    assert [parse_tokens(text, "x") for text in ("8k", "1.5k", "1M")] == [8192, 1536, 1_048_576]
+    assert [parse_count(text, "x") for text in ("8k", "1.5k", "1M")] == [8000, 1500, 1_000_000]
 
 
 @pytest.mark.parametrize("text", ["1.024", "2.000", "2.5", "-1", "-8k", "k", 10**400, False])
@@ -90,7 +85,7 @@ class Load(BaseModel):
 
 def test_models_take_typed_text():
     load = validated(Load, {"tokens": "8k", "rate": "0,5", "share": "25%"})
-    assert (load.tokens, load.rate, load.share) == (8192, 0.5, 0.25)
+    assert (load.tokens, load.rate, load.share) == (8000, 0.5, 0.25)
 
 
 def test_one_error_names_every_bad_field():

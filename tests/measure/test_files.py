@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from infercalc.export import to_csv
-from intake.errors import InputError
-from measure.files import read_measurements
-from measure.measurement import spread
+from infercalc_intake.errors import InputError
+from infercalc_measure.files import read_measurements
+from infercalc_measure.measurement import spread
 
 HEADER = "date,model,hardware,load,concurrency,rate,input_tokens,output_tokens,tpot_ms,mbu\n"
 GOOD = HEADER + "2026-05,a/b,l4,Closed,4,,128,64.5,12.5,0.4\n,a/b,l4,open,,0.5,16,16,9,\n"

@@ -1,4 +1,8 @@
+import errno
+import itertools
 import json
+import os
+import pkgutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,9 +12,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from intake.errors import InputError
-from measure import store
-from measure.measurement import Measurement
+from infercalc_intake.errors import InputError
+from infercalc_measure import store
+from infercalc_measure.measurement import Measurement
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "stored" / "measurement-v1.json"
 FIELDS = {"model": "m", "hardware": "l4", "input_tokens": 8, "output_tokens": 8, "tpot_ms": 5}
@@ -56,16 +60,71 @@ def test_a_newer_record_is_refused_and_left_alone():
     assert path.read_text() == '{"format_version": 2}'
 
 
-def test_a_writer_killed_in_mid_write_leaves_no_half_record():
+@pytest.mark.parametrize(("step", "kept"), [("fsync", [1]), ("replace", [1, 2, 3, 4])])
+def test_a_killed_writer_stores_all_or_nothing_and_leaves_no_files(step, kept):
+    """It dies while it writes its second record, or while it moves that in."""
     store.save([run(1)])
-    dies_before_the_move = (
-        "import os; from measure import store; from measure.measurement import Measurement;"
-        f"os.fsync = lambda _: os._exit(9); store.save([Measurement(concurrency=2, **{FIELDS})])"
+    dies = (
+        "import os; from infercalc_measure import store;"
+        "from infercalc_measure.measurement import Measurement;"
+        f"calls = [os.{step}, lambda *_: os._exit(9)]; os.{step} = lambda *a: calls.pop(0)(*a);"
+        f"store.save([Measurement(concurrency=n, **{FIELDS}) for n in (2, 3, 4)])"
     )
     root = Path(__file__).parents[2]
-    assert subprocess.run([sys.executable, "-c", dies_before_the_move], cwd=root).returncode == 9
-    kept, problems = store.load()
-    assert ([each.concurrency for each in kept], problems) == ([1], [])
+    assert subprocess.run([sys.executable, "-c", dies], cwd=root).returncode == 9
+    found, problems = store.load()
+    assert ([each.concurrency for each in found], problems) == (kept, [])
+    assert len(list(store.folder().iterdir())) == len(kept)
+
+
+def test_only_old_drafts_are_cleared_away():
+    store.save([run(1)])
+    old, new = store.folder() / ".0123.tmp", store.folder() / ".4567.tmp"
+    old.touch()
+    new.touch()
+    os.utime(old, (0, 0))
+    store.load()
+    assert (old.exists(), new.exists()) == (False, True)
+
+
+def test_a_full_disk_stores_nothing_and_says_so(monkeypatch):
+    room = iter(range(14))
+
+    def fills(_):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", fills)
+    with pytest.raises(InputError, match=r"No space left on device\. Nothing was stored"):
+        store.save(map(run, range(1, 51)))
+    assert list(store.folder().iterdir()) == []
+
+
+def test_a_damaged_catalog_hides_no_run_and_lets_none_be_imported(cli, home, faults):
+    [kept] = store.save([run(1)])
+    (home / "catalog.json").write_text('{"format_version": 1, "accel')
+    listed, imported = cli("runs"), cli("import", faults / "sheet-long-names.csv")
+    assert (listed.code, kept.id in listed.out, "move it away" in listed.err) == (1, True, True)
+    assert (imported.code, "move it away" in imported.err) == (2, True)
+    assert store.load() == ([kept], [])
+
+
+@pytest.mark.parametrize(("step", "calls"), [("os.fsync", 3), ("pathlib.Path.replace", 4)])
+def test_an_interrupted_save_keeps_none_of_its_runs(monkeypatch, step, calls):
+    """While the eight new records are being written, and while they are being moved in."""
+    earlier = store.save([run(1)])
+    real, count = pkgutil.resolve_name(step), itertools.count()
+
+    def interrupted(*arguments):
+        if next(count) == calls:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(step, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        store.save(map(run, range(1, 10)))
+    assert store.load() == (earlier, [])
+    assert len(list(store.folder().iterdir())) == 1
 
 
 def test_two_writers_at_once_lose_nothing():

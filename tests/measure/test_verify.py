@@ -7,12 +7,12 @@ from dataclasses import fields
 import pytest
 from transformers import CONFIG_MAPPING, AutoConfig
 
-from calc.model import sizes
-from calc.model.config.families import from_transformers
-from calc.model.load import load_config, load_model
-from calc.model.precision import WIDE
-from intake.errors import InputError
-from measure.verify import count
+from infercalc_calc.model import sizes
+from infercalc_calc.model.config.families import from_transformers
+from infercalc_calc.model.load import load_config, load_model
+from infercalc_calc.model.precision import WIDE
+from infercalc_intake.errors import InputError
+from infercalc_measure.verify import count
 
 FAMILIES = """
 afmoe apertus bailing_hybrid cohere2 deepseek_v32 exaone4 falcon falcon_h1 gemma2 gemma3n_text

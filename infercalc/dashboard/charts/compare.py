@@ -45,7 +45,8 @@ def ranges(rows: Rows, key: str, title: str) -> Figure:
     y = {
         "tickvals": list(range(len(rows))),
         "ticktext": [
-            plain(_label(row["change"])) + " (does not fit)" * (not row["fits"]) for row in rows
+            plain(_label(row["change"])) + f" ({row['carries']})" * (row["carries"] != "yes")
+            for row in rows
         ],
         "range": [len(rows) - 0.5, -0.5],
         "zeroline": False,

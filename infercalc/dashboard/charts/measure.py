@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
-from calc.engines import engines
 from infercalc import formatting as show
 from infercalc.dashboard.charts.base import (
     BLUE,
@@ -22,6 +21,7 @@ from infercalc.dashboard.charts.base import (
     points,
 )
 from infercalc.dashboard.tables import Rows
+from infercalc_calc.engines import engines
 
 TITLES = {"mbu": "MBU, %", "tpot_ms": "TPOT, ms", "ttft_ms": "TTFT, ms", "output_tok_s": "tokens/s"}
 MOST_PAIRS = 12

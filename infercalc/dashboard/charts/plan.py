@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from infercalc import formatting as show
-from infercalc.api.planning.words import layout_name
 from infercalc.dashboard.charts.base import (
     BLUE,
     GREY,
@@ -21,6 +20,7 @@ from infercalc.dashboard.charts.base import (
     points,
 )
 from infercalc.dashboard.tables import Rows
+from infercalc.words.plan import layout_name
 
 Row = Mapping[str, Any]
 METRICS = {"ttft": "TTFT", "tpot": "TPOT", "latency": "Latency"}

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from calc.roofline import roofline_seconds
 from infercalc import formatting as show
 from infercalc.dashboard.charts.base import (
     BLUE,
@@ -24,7 +23,8 @@ from infercalc.dashboard.charts.base import (
     points,
 )
 from infercalc.dashboard.tables import Rows
-from infercalc.verdict import plural
+from infercalc.words.estimate import plural
+from infercalc_calc.step.roofline import roofline_seconds
 
 Result = Mapping[str, Any]
 

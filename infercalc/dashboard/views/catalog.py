@@ -5,15 +5,14 @@ from typing import Any
 
 import streamlit as st
 
-from calc.prepared import Context
-from hardware.api_prices import all_api_offers
-from hardware.offer import PRICE_KINDS
 from infercalc import formatting as form
 from infercalc.api.hardware import hardware
-from infercalc.dashboard import additions, inputs, replica, state, tables, text
+from infercalc.dashboard import additions, inputs, replica, state, tables, text, uploads
 from infercalc.dashboard.charts.base import draw
 from infercalc.dashboard.charts.catalog import value_map
-from infercalc.dashboard.visitor import visitor
+from infercalc_calc.estimate.deploy import Context
+from infercalc_hardware.api_prices import all_api_offers
+from infercalc_hardware.offer import PRICE_KINDS
 
 NAMES = ()
 
@@ -36,6 +35,7 @@ _DEVICES = {
 _OFFERS = {
     "provider": "Provider",
     "kind": "Kind",
+    "term_months": "Term, months",
     "usd_per_device_hour": "USD a device-hour",
     "instance": "Instance",
     "devices": "Devices",
@@ -48,6 +48,7 @@ _API = {
     "model": "Model",
     "provider": "Provider",
     "usd_per_m_input": "USD a million input",
+    "usd_per_m_cached_input": "USD a million cached input",
     "usd_per_m_output": "USD a million output",
     "as_of": "Date",
     "source": "Source",
@@ -56,9 +57,9 @@ _API = {
 
 def sidebar(context: Context) -> None:
     meaning = "The scenario's accelerator, whose figures and offers are shown first."
-    inputs.choice("hardware", "Hardware", replica.device_titles(context), meaning=meaning)
-    inputs.choice("provider", "Provider", context.catalog.providers, "Cheapest")
-    inputs.choice("price_kind", "Kind of price", PRICE_KINDS[1:], PRICE_KINDS[0])
+    inputs.choice("hardware", replica.device_titles(context), meaning=meaning)
+    inputs.choice("provider", context.catalog.providers, "Cheapest")
+    inputs.choice("price_kind", PRICE_KINDS[1:], PRICE_KINDS[0])
 
 
 def show(context: Context) -> None:
@@ -78,12 +79,14 @@ def show(context: Context) -> None:
         draw(value_map(priced, state.scenario()["hardware"]), "value")
     with st.expander("What hosted APIs charge"):
         tables.table([offer.model_dump(mode="json") for offer in all_api_offers()], _API, "apis")
-    catalog = {name: file for name, file in visitor().flags().items() if name == "catalog"}
+    catalog = {name: file for name, file in uploads.flags().items() if name == "catalog"}
     text.command(["hardware"], prices | catalog)
 
 
 def _device(device: Mapping[str, Any]) -> None:
-    cost = "The catalog has no price for it."
+    cost = "The catalog has no price for it: add one below."
+    if kinds := ", ".join(device["price_kinds"]):
+        cost = f"It has no offer with this Provider and Kind of price. Its kinds are: {kinds}."
     if device["usd_per_device_hour"]:
         cost = (
             f"It costs from {form.usd(device['usd_per_device_hour'])} a device-hour "
@@ -98,7 +101,6 @@ def _device(device: Mapping[str, Any]) -> None:
         f"{form.number(device['bandwidth_gb_s'])} GB/s, and {compute}. {cost}",
         "info",
     )
-    text.notices(device["warnings"])
     text.note(f"Memory is {device['memory_basis']}. Sources: {device['source']}.")
     if device["offers"]:
         tables.table(device["offers"], _OFFERS, "offers")

@@ -1,28 +1,39 @@
 """Compare: models, hardware, precisions and what-ifs, side by side."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import streamlit as st
 
-from calc.engines import engines
-from calc.model.precision import KV_DTYPES, WEIGHT_DTYPES
-from calc.prepared import Context
-from calc.scenario import Scenario
-from calc.whatif.changes import Comparison
 from infercalc import formatting as form
 from infercalc.api.compare import compare_in
-from infercalc.api.planning.glossary import COMPARE_INPUTS
-from infercalc.dashboard import inputs, replica, state, tables, text
+from infercalc.dashboard import inputs, replica, state, tables, text, uploads
 from infercalc.dashboard.charts.base import draw
 from infercalc.dashboard.charts.compare import ranges
-from infercalc.dashboard.visitor import visitor
-from infercalc.verdict import with_range
+from infercalc.results import headings
+from infercalc.words.estimate import with_range
+from infercalc_calc.engines import engines
+from infercalc_calc.estimate.deploy import Context
+from infercalc_calc.inputs.estimate import CompareInputs, EstimateInputs
+from infercalc_calc.model.precision import KV_DTYPES, WEIGHT_DTYPES
 
-_WITH = tuple(name for name in Comparison.model_fields if name not in Scenario.model_fields)
+_WITH = tuple(
+    name for name in CompareInputs.model_fields if name not in EstimateInputs.model_fields
+)
 NAMES = (*_WITH, "view.figure")
+sidebar = replica.show
 
-_OPENING = {"with_hardware": "h200-sxm,a100-sxm-80gb,l40s,mi300x"}
+_ASKED_BY = {
+    "weight_dtype": "with_weight_dtype",
+    "kv_dtype": "with_kv_dtype",
+    "prefix_caching": "with_prefix_share",
+    "speculation": "with_draft_tokens",
+    "model": "with_model",
+    "hardware": "with_hardware",
+    "engine": "with_engine",
+}
+"""The input that asks for each kind of row. Other rows are what-ifs that every comparison has."""
 _FIGURES = {
     "usd_per_m_output_tokens": ("Cost", "USD a million output tokens"),
     "output_tok_s": ("Throughput", "Output tokens/s"),
@@ -31,76 +42,80 @@ _FIGURES = {
 }
 _COLUMNS = {
     "change": "Change",
-    "fits": "Fits",
-    "devices": "Devices",
-    "max_concurrency": "Most users",
-    "ttft_ms": "TTFT, ms",
-    "tpot_ms": "TPOT, ms",
-    "output_tok_s": "Tokens/s",
-    "usd_per_m_output_tokens": "USD a million",
-    "usd_per_m_output_tokens_ratio": "× baseline",
-    "usd_per_hour": "USD an hour",
-    "provider": "Provider",
-    "backed": "Backed by measurement",
+    "carries": "Carries the load",
+    **headings("devices", "max_concurrency", "ttft_ms", "tpot_ms", "output_tok_s"),
+    **headings("usd_per_m_output_tokens", "usd_per_m_output_tokens_ratio", "usd_per_hour"),
+    **headings("provider", "backed"),
 }
-
-
-def sidebar(context: Context) -> None:
-    state.open_with(_OPENING, _WITH)
-    replica.show(context)
 
 
 def show(context: Context) -> None:
     headline = st.container()
     _choices(context)
-    given = replica.replica_inputs() | state.pick(_WITH)
-    rows: tables.Rows = []
+    given = replica.replica_inputs() | uploads.with_file_names(state.pick(_WITH))
+    marked: tables.Rows = []
     with headline, text.reporting():
-        asked = given, context.find_model(given["model"])
-        rows = visitor().remembered("compare", asked, lambda: compare_in(context, given))
-        text.answer(_verdict(rows), "good" if rows[0]["fits"] else "warning")
-    if rows:
-        _side_by_side(rows)
-    text.command(["compare"], given | visitor().flags())
+        asked = given, context.find_model(given["model"]), uploads.named_by("with_model")
+        rows = uploads.remembered("compare", asked, lambda: compare_in(context, given))
+        marked = [_marked(context, row) for row in rows]
+        tone: text.Tone = "good" if marked[0]["carries"] == "yes" else "bad"
+        text.answer(_verdict(context, marked), tone)
+    if marked:
+        _side_by_side(marked, rows)
+    text.command(["compare"], given | uploads.flags())
 
 
 def _choices(context: Context) -> None:
-    def several(name: str, label: str, options: inputs.Options, usual: str = "None") -> None:
-        meaning = COMPARE_INPUTS[name].replace(", with commas", "")
-        inputs.several(
-            name, label, options, usual, meaning, accept_new_options=name == "with_model"
-        )
-
     with st.container(key="pair-choices"):
         left, right = st.columns(2)
     with left:
-        several("with_hardware", "Other hardware", replica.device_titles(context))
+        inputs.several("with_hardware", replica.device_titles(context), "None")
     with right:
-        several("with_model", "Other models", replica.model_titles())
+        inputs.several("with_model", replica.model_titles(), "None", accept_new_options=True)
     with inputs.fold("Other engines, precisions and what-ifs", *_WITH[2:]):
-        several("with_engine", "Engines", list(engines()))
-        several("with_weight_dtype", "Weight formats", WEIGHT_DTYPES, "The usual ones")
-        several("with_kv_dtype", "KV cache formats", KV_DTYPES, "The usual ones")
-        what_ifs = {"with_prefix_share": "Cached share", "with_draft_tokens": "Draft tokens"}
-        inputs.side_by_side(
-            *(
-                (name, label, Comparison.model_fields[name].default, COMPARE_INPUTS[name])
-                for name, label in what_ifs.items()
-            )
-        )
+        inputs.several("with_engine", list(engines()), "None")
+        inputs.several("with_weight_dtype", WEIGHT_DTYPES, "The usual ones")
+        inputs.several("with_kv_dtype", KV_DTYPES, "The usual ones")
+        inputs.entries("with_prefix_share", "with_draft_tokens")
 
 
-def _verdict(rows: tables.Rows) -> str:
+def _marked(context: Context, row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row that cannot carry the load says why, and shows no figure that could pass for a win."""
+    if row["cannot_start"]:
+        reason = "cannot start"
+    elif replica.refusal(row, context):
+        reason = "requests too long"
+    elif not row["fits"]:
+        reason = "does not fit"
+    elif not row["ttft_ms"]:
+        reason = "overloaded" if row["tpot_ms"] else "cannot run"
+    else:
+        return {**row, "carries": "yes"}
+    figures = [name for name in row if name.startswith(tuple(_FIGURES))]
+    return {**row, **dict.fromkeys(figures), "carries": reason}
+
+
+def _verdict(context: Context, rows: tables.Rows) -> str:
     baseline = rows[0]
-    serving = [row for row in rows if row["fits"] and row["ttft_ms"]]
+    device = context.catalog.find(baseline["hardware"]).name
+    named = (
+        f"The baseline is {baseline['model']} on {baseline['devices']} × {device}, with "
+        f"{baseline['weight_dtype']} weights"
+    )
+    if baseline["carries"] != "yes":
+        named += f", and it does not carry this load: {baseline['carries']}"
+    asked = [row for row in rows[1:] if state.scenario().get(_ASKED_BY.get(row["kind"], ""))]
+    if not asked:
+        return f"{named}. Choose other hardware, models or precisions to set beside it."
+    serving = [row for row in (baseline, *asked) if row["carries"] == "yes"]
     if not serving:
-        return "Neither the baseline nor any one change to it carries this load. Try Size or Plan."
+        return f"{named}. Nor does any of your choices. Try Size or Plan."
 
     def best(title: str, key: str, shown: Callable[[float | None], str], unit: str) -> str:
         if not (known := [row for row in serving if row[key]]):
             return ""
         row = min(known, key=lambda each: each[key])
-        against = row is not baseline and baseline["fits"] and baseline[key]
+        against = row is not baseline and baseline[key]
         return (
             f"{title}: {row['change']}, at {with_range(row, key, shown)} {unit}"
             + f" against the baseline's {shown(baseline[key])}" * bool(against)
@@ -108,21 +123,23 @@ def _verdict(rows: tables.Rows) -> str:
         )
 
     sentences = (
-        "The baseline does not carry this load." * (baseline not in serving),
+        f"{named}.",
         best("Cheapest", "usd_per_m_output_tokens", form.usd, "a million output tokens"),
         best("Quickest", "tpot_ms", form.ms, "a token"),
     )
     return " ".join(filter(None, sentences))
 
 
-def _side_by_side(rows: tables.Rows) -> None:
+def _side_by_side(rows: tables.Rows, export: tables.Rows) -> None:
     text.heading("Each change alone, against the baseline", "Predictions, with their 80% ranges.")
     key = inputs.switch("view.figure", "Figure", {k: names[0] for k, names in _FIGURES.items()})
     drawn = [row for row in rows if row["kind"] != "no_kv_cache"]  # it would dwarf the others
     if any(row[key] for row in drawn):
         draw(ranges(drawn, key, _FIGURES[key][1]), "compare")
-    tables.table(rows, _COLUMNS, "compare")
-    noted = [row for row in rows if row["note"] and (row["fits"] or row is rows[0])]
+    tables.table(rows, _COLUMNS, "compare", export=export)
+    noted = [
+        row for row in rows if row["note"] and (row["carries"] != "does not fit" or row is rows[0])
+    ]
     text.notices((f"{row['change']}: {row['note']}" for row in noted), "info")
     changes_by_warning = defaultdict(list)
     for row in rows:

@@ -6,85 +6,128 @@ from typing import Any
 
 import streamlit as st
 
-from calc.prepared import Context
-from calc.scenario import Scenario
 from infercalc import formatting as form
 from infercalc.api.plan import load_curve, plan_in, replay_plan, scenario_of
-from infercalc.api.planning import words
-from infercalc.dashboard import inputs, question, state, tables, text, workloads
+from infercalc.dashboard import inputs, link, question, state, tables, text, uploads, workloads
 from infercalc.dashboard.charts import plan as charts
 from infercalc.dashboard.charts.base import draw
 from infercalc.dashboard.headlines import BASES, plan_cards
-from infercalc.dashboard.visitor import visitor
+from infercalc.results import headings
+from infercalc.words import plan as words
+from infercalc.words.api import api_verdict
+from infercalc_calc.estimate.deploy import Context
+from infercalc_calc.inputs.estimate import EstimateInputs
 
 Row = Mapping[str, Any]
 
-NAMES = (*question.NAMES, "view.curve")
+NAMES = (*question.NAMES, "view.curve", "view.plan")
 sidebar = question.show
 
 _PLANS = {
-    "hardware": "Hardware",
-    "devices": "Devices",
+    **headings("hardware", "recommended", "devices"),
     "layout": "Replicas",
-    "weight_dtype": "Weights",
-    "usd_per_hour": "USD an hour",
+    **headings("weight_dtype", "usd_per_hour"),
     "usd_per_hour_high": "If slow",
-    "usd_per_m_output_tokens": "USD a million",
-    "ttft_tail_ms": "TTFT, ms",
-    "tpot_tail_ms": "TPOT, ms",
-    "binding_constraint": "Bound by",
-    "provider": "Provider",
-    "engine": "Engine",
-    "kv_dtype": "Cache",
-    "basis": "Evidence",
+    **headings("usd_per_m_output_tokens", "ttft_tail_ms", "tpot_tail_ms", "binding_constraint"),
+    **headings("provider", "engine", "kv_dtype", "basis"),
 }
 _TRAFFIC = {"hardware": "Hardware", "fleet_rate": "Requests/s", "fleet_rate_low": "If slow"}
+_SET_APART = {
+    "unserved_requests": "Failed or refused, and counted as demand",
+    "other_models_requests": "For other models, and left out",
+    "left_out_requests": "Invalid or stray, and left out",
+}
+_SETUP = ("hardware", "engine", "weight_dtype", "kv_dtype", "tp", "pp", "ep", "dp")
+_LOAD = ("load", "rate", "input_cv", "output_cv", "arrival_cv", "percentile")
 
 
 def show(context: Context) -> None:
-    guest, given = visitor(), question.plan_inputs()
-    trace_name, trace = guest.trace or (None, None)
-    asked = given, id(trace), context.find_model(given["model"])
-    report = guest.remembered("plan", asked, lambda: plan_in(context, given | {"trace": trace}))
+    given, trace = question.plan_inputs(), uploads.one("plan.trace")
+    workload, period = None, uploads.one("plan.busy_period")
+    with st.container(), text.reporting():
+        asked = given, trace, period, context.find_model(given["model"])
+        whole = given | {"trace": trace and trace.value, "busy_period": period and period.value}
+        workload = _answer(
+            context, uploads.remembered("plan", asked, lambda: plan_in(context, whole))
+        )
     with st.container():
-        text.answer(report["verdict"], "good" if report["plans"] else "bad")
+        workloads.show(context, workload)
+    flags = (
+        {**given, "trace": trace.name}
+        if trace
+        else {"scenario": "scenario.json"}
+        if period
+        else given
+    )
+    text.command(["plan"], flags | uploads.flags())
+
+
+def _answer(context: Context, report: Row) -> Row:
+    """Returns the inputs whose best plan is the one on show."""
+    plans = report["plans"]
+    workload: Row = report["inputs"]
+    setups = [_setup_name(plan) for plan in plans]
+    wanted = state.scenario().get("view.plan")
+    ticked = setups.index(wanted) if wanted in setups else None
+    place = plans.index(report["best"]) if plans and ticked is None else ticked or 0
+    with st.container():
+        text.answer(report["verdict"], "good" if plans and plans[0]["meets_targets"] else "bad")
         if found := report["trace"]:
-            text.note(
-                f"The trace has {found['requests']:,} requests at {form.number(found['rate'])} a "
-                f"second, and {form.number(found['busy_rate'])} a second in its busiest "
-                f"{form.number(found['busy_window_s'])} s."
-            )
+            text.note(_trace_summary(found))
     with st.container():
-        if report["plans"]:
-            _plans(context, report)
+        if plans:
+            _plans(context, report, ticked, place)
         else:
             text.notices(report["warnings"])
             _closest(report["closest"])
     _others(report)
-    workloads.show(context, report)
-    text.command(["plan"], given | ({"trace": trace_name} if trace else {}) | guest.flags())
+    return {**workload, **_pinned(context, plans[place])} if place else workload
 
 
-def _listed(rows: tables.Rows, report: Row, name: str, select: str = "") -> list[int]:
+def _trace_summary(trace: Row) -> str:
+    return (
+        f"The trace has {trace['requests']:,} requests at {form.number(trace['rate'])} a second, "
+        f"and {form.number(trace['busy_rate'])} a second in its busiest "
+        f"{form.number(trace['busy_window_s'])} s."
+    ) + "".join(f" {what}: {trace[name]:,}." for name, what in _SET_APART.items() if trace[name])
+
+
+def _setup_name(plan: Row) -> str:
+    """What a link calls a plan, whatever its rank."""
+    return "/".join(str(plan[name]) for name in _SETUP)
+
+
+def _pinned(context: Context, plan: Row) -> Row:
+    names = [*_SETUP, *["provider"] * (plan["provider"] in context.catalog.providers)]
+    return {name: plan[name] for name in names}
+
+
+def _listed(
+    rows: tables.Rows, report: Row, name: str, select: bool | tables.Ticked = False
+) -> None:
     columns = dict(_PLANS)
     if report["is_reverse"]:
         del columns["usd_per_hour_high"]
         columns = _TRAFFIC | columns
     shown = [{**row, "layout": f"{row['replicas']:,} × {words.layout_name(row)}"} for row in rows]
-    return tables.table(shown, columns, name, select, export=rows)
+    tables.table(shown, columns, name, select, export=rows)
 
 
-def _plans(context: Context, report: Row) -> None:
+def _plans(context: Context, report: Row, ticked: int | None, place: int) -> None:
     plans, headline = report["plans"], st.container()
     text.heading(
         "Plans that meet the targets",
         f"Times are predicted, at p{plans[0]['percentile']:g}. “If slow” is the pessimistic end of "
         "the 80% range. Tick a row to look at that plan.",
     )
-    place = next(iter(_listed(plans, report, "plans", "single-row")), 0)
+
+    def choose(place: int | None) -> None:
+        state.update({"view.plan": None if place is None else _setup_name(plans[place])})
+
+    _listed(plans, report, "plans", tables.Ticked(ticked, choose))
     plan = plans[place]
     with headline:
-        if place:
+        if not plan["recommended"]:
             text.notice(f"Showing plan {place + 1}: {plan['devices']:,} × {plan['hardware']}.")
         text.notices(plan["warnings"])
         text.cards(plan_cards(plan, report["demand"]))
@@ -94,17 +137,17 @@ def _plans(context: Context, report: Row) -> None:
             "Click a number for its working."
         )
     _figures(context, report, plan)
-    if plan.get("api_provider") and plan["usd_per_hour"]:
+    if against_api := api_verdict(plan):
         text.heading("Against an API")
-        text.notice(words.api_verdict(plan))
+        text.notice(against_api)
     text.heading("Launch one replica", plan["launch_note"] or "")
     if plan["launch_command"]:
         text.code(plan["launch_command"])
     with st.container(horizontal=True):
-        replay = inputs.button("Check by replay", help="Simulate one replica, request by request.")
+        replay = inputs.button("Check by replay", help="Simulate the fleet, request by request.")
         inputs.button("Open one replica in Size", partial(_to_size, plan, report["demand"]))
     if replay:
-        _replay(context, plan)
+        _replay(context, plan, report["trace"] and report["trace"]["busy_window_s"])
 
 
 def _figures(context: Context, report: Row, plan: Row) -> None:
@@ -123,10 +166,12 @@ def _figures(context: Context, report: Row, plan: Row) -> None:
         draw(charts.under_load(curve, plan, metric), "load")
 
 
-def _replay(context: Context, plan: Row) -> None:
-    trace = visitor().trace
+def _replay(context: Context, plan: Row, window: float | None) -> None:
+    trace, busy = uploads.one("plan.trace"), None
+    if trace and not trace.value.bucket_s:  # totals hold no requests to replay
+        busy = trace.value.of_model(context.find_model(plan["model"]).name).busy_period(window)
     with st.spinner("Replaying"):
-        found = replay_plan(context, plan, trace[1].busy_period(None) if trace else None)
+        found = plan if "replay_requests" in plan else replay_plan(context, plan, busy)
     times = ", ".join(
         f"{title} {form.ms(found[f'replay_{metric}_tail_ms'])} "
         f"(predicted {form.ms(plan[f'{metric}_tail_ms'])})"
@@ -135,20 +180,31 @@ def _replay(context: Context, plan: Row) -> None:
     meets = found["replay_meets_targets"]
     text.notice(
         f"Simulated {found['replay_requests']:,} requests, at p{plan['percentile']:g}: {times}. "
-        + ("It meets the targets." if meets else words.REPLAY_MISSES),
-        "good" if meets else "warning",
+        + ("It meets the targets." if meets else "It misses a target."),
+        "good" if meets else "bad",
     )
+    if not meets and not state.scenario().get("plan.replay"):
+        inputs.button("Resize the plans by replay", partial(question.change, {"replay": True}))
 
 
 def _to_size(plan: Row, demand: Row) -> None:
     """Size takes the replica at its peak, at the plan's price. The question stays as it was."""
-    replica = dict.fromkeys(Scenario.model_fields) | scenario_of(plan)
+    replica = dict.fromkeys(EstimateInputs.model_fields) | scenario_of(plan)
     if plan["provider"] and not plan["discount"]:
         replica["usd_per_device_hour"] = None  # or it would follow the user to other devices
-    for name in question.SHARED:
+    replica |= {name: replica[name] or None for name in ("prefix_share", "miss_share")}
+    for name in link.SHARED:
         is_own = name.endswith("tokens") and demand[name] != demand[f"peak_{name}"]
-        if name in ("model", "price_kind") or (is_own and not visitor().trace):
+        if name in ("model", "price_kind") or (is_own and not uploads.one("plan.trace")):
             del replica[name]
+    planned = state.listed(link.FROM_PLAN)
+    replica[link.FROM_PLAN] = [
+        name
+        for name, value in replica.items()
+        if value is not None
+        and name not in ("hardware", *link.SHARED, *_LOAD)
+        and (name in planned or link.as_text(value) != state.scenario().get(name))
+    ]
     state.update(replica)
     state.go_to("Size")
 
@@ -158,7 +214,7 @@ def _closest(misses: tables.Rows) -> None:
         text.heading("What comes closest")
     for place, miss in enumerate(misses):
         with st.container(horizontal=True, vertical_alignment="center"):
-            inputs.button("Apply", partial(question.change, miss["relax"]), key=f"relax-{place}")
+            inputs.button("Apply", partial(question.change, miss["relax"]), (place, str(miss)))
             text.note(words.relax_text(miss))
 
 

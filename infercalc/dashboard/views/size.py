@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from calc.prepared import Context
-from calc.scenario import MAX_CONCURRENCY, Traffic
 from infercalc import formatting as form
 from infercalc.api.estimate import estimate_in
 from infercalc.api.sweep import sweep_in
-from infercalc.dashboard import inputs, replica, state, tables, text
+from infercalc.dashboard import inputs, replica, state, tables, text, uploads
 from infercalc.dashboard.charts import size as charts
 from infercalc.dashboard.charts.base import BLUE, GREEN, GREY, ORANGE, PINK, RED, draw
 from infercalc.dashboard.headlines import BASES, estimate_cards
 from infercalc.dashboard.text import Part
-from infercalc.dashboard.visitor import visitor
-from infercalc.glossary import MEASUREMENT_HEADINGS
-from infercalc.verdict import price_note
-from infercalc.working import STEP_CAUSES
+from infercalc.results import MEASUREMENT_SUMMARY, headings
+from infercalc.words.estimate import price_note
+from infercalc.words.working import STEP_CAUSES
+from infercalc_calc.estimate.deploy import Context
+from infercalc_calc.inputs.estimate import LoadInputs
+from infercalc_calc.inputs.kinds import MAX_CONCURRENCY
 
 Result = Mapping[str, Any]
 
@@ -30,21 +30,21 @@ sidebar = replica.show
 _CURVE_POINTS = 28
 _SHORTEST_CONTEXT, _USUAL_LONGEST_CONTEXT = 128, 131_072
 _PALE = "rgba(128, 128, 128, 0.18)"
-_CURVE = {
-    "concurrency": "Users",
-    "fits": "Fits",
-    "ttft_ms": "TTFT, ms",
-    "tpot_ms": "TPOT, ms",
-    "output_tok_s": "Tokens/s",
-    "ceiling_tok_s": "Ceiling, tokens/s",
-    "mbu": "MBU",
-    "usd_per_m_output_tokens": "USD a million",
-}
+_CURVE = (
+    *("concurrency", "fits", "ttft_ms", "tpot_ms", "output_tok_s", "ceiling_tok_s", "mbu"),
+    "usd_per_m_output_tokens",
+)
 
 
 def show(context: Context) -> None:
     given = replica.replica_inputs()
     result = estimate_in(context, given)
+    refusal = result["verdict"] if result["cannot_start"] else replica.refusal(result, context)
+    if refusal:
+        text.answer(refusal, "bad")
+        _remedies(result)
+        text.command(["estimate"], given | uploads.flags())
+        return
     with st.container():  # so that the figures keep their places, and are redrawn in place
         _answer(result)
     runs = result["tpot_ms"] is not None
@@ -58,26 +58,23 @@ def show(context: Context) -> None:
         curve = _curves(context, given, result)
         _limits(context, given, result)
         _tails(result)
-        folded = st.expander("The curves as a table", key="curves", on_change=state.touch)
+        folded = st.expander("The curves as a table", key="curves", on_change="rerun")
         if folded.open:  # a hidden table would slow every redraw
             with folded:
-                tables.table(curve, _CURVE, "curve")
+                tables.table(curve, headings(*_CURVE), "curve")
     if runs and result["nearest"]:
         text.heading(
             "Nearest real measurements", "Published runs. These are measured, not predicted."
         )
-        tables.table(result["nearest"], MEASUREMENT_HEADINGS, "nearest")
-    text.command(["estimate"], given | visitor().flags())
+        tables.table(result["nearest"], headings(*MEASUREMENT_SUMMARY), "nearest")
+    text.command(["estimate"], given | uploads.flags())
 
 
 def _answer(result: Result) -> None:
     overloaded = result["tpot_ms"] and not result["ttft_ms"]
-    tone: text.Tone = "good" if result["fits"] and not overloaded else "warning"
-    text.answer(result["verdict"], tone if result["starts"] else "bad")
-    with st.container(horizontal=True):
-        for remedy in result["remedies"]:
-            words = " and ".join(f"{name} {value}" for name, value in remedy.items())
-            inputs.button(f"Use {words}", partial(state.update, remedy))
+    carries = result["starts"] and result["fits"] and not overloaded
+    text.answer(result["verdict"], "good" if carries else "bad")
+    _remedies(result)
     text.notices(result["warnings"])
     text.cards(estimate_cards(result))
     engine = f"{result['engine']} {result['engine_version'] or ''}".strip()
@@ -89,6 +86,13 @@ def _answer(result: Result) -> None:
             f"cache {result['kv_dtype']}.{price} Click a number for its working."
         )
         tables.download([result], "estimate")
+
+
+def _remedies(result: Result) -> None:
+    with st.container(horizontal=True):
+        for remedy in result["remedies"]:
+            words = " and ".join(f"{name} {value}" for name, value in remedy.items())
+            inputs.button(f"Use {words}", partial(state.update, remedy))
 
 
 def _memory(result: Result) -> None:
@@ -150,7 +154,7 @@ def _limits(context: Context, given: dict[str, str], result: Result) -> None:
     longest = result["max_model_len"] or context.find_model(result["model"]).max_context
     longest = max(longest or _USUAL_LONGEST_CONTEXT, 2)
     lengths = _spaced(max(min(_SHORTEST_CONTEXT, longest // 4), 2), longest)
-    setup = {name: value for name, value in given.items() if name not in Traffic.model_fields}
+    setup = {name: value for name, value in given.items() if name not in LoadInputs.model_fields}
     varied = setup | {"input_tokens": [each - 1 for each in lengths], "output_tokens": 1}
     held = tables.records(sweep_in(context, varied)[["max_concurrency"]])
     rows = [row | {"context": length} for row, length in zip(held, lengths, strict=True)]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from calc.model import sizes
-from calc.model.precision import WIDE
+from infercalc_calc.model import sizes
+from infercalc_calc.model.precision import WIDE
 
 TINY = {
     "model_type": "llama",

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from calc.model import sizes
-from calc.model.config.families import records
-from calc.model.config.names import NAMES
-from calc.model.describe import describe_layers
-from calc.model.load import load_model
-from calc.model.presets import preset_config, preset_ids
-from intake.errors import InputError
+from infercalc_calc.model import sizes
+from infercalc_calc.model.config.families import records
+from infercalc_calc.model.config.names import NAMES
+from infercalc_calc.model.describe import describe_layers
+from infercalc_calc.model.load import load_model
+from infercalc_calc.model.presets import preset_config, preset_ids
+from infercalc_intake.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from calc.model import sizes
-from calc.model.load import load_model
-from calc.model.parts import Role
-from intake.errors import InputError
+from infercalc_calc.model import sizes
+from infercalc_calc.model.load import load_model
+from infercalc_calc.model.parts import Role
+from infercalc_intake.errors import InputError
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_32_bit_files_are_served_at_16(folder, tiny_shapes, write_safetensors):
     stored = write_safetensors(folder / "model.safetensors", typed(tiny_shapes, "F32"))
     model = load_model(folder)
     assert (size(model), model.checkpoint_bytes) == (stored // 2, stored)
-    assert "fp32" in model.warnings[0]
+    assert model.precision.name == "bf16"
 
 
 def test_files_that_contradict_the_config_win_with_a_warning(

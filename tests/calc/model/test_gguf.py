@@ -3,9 +3,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from calc.model import sizes
-from calc.model.load import load_model, load_upload
-from intake.errors import InputError
+from infercalc_calc.model import sizes
+from infercalc_calc.model.load import load_model, load_upload
+from infercalc_intake.errors import InputError
 
 KEYS = {
     "block_count": 2,

@@ -1,6 +1,7 @@
 """Presets, the Hub, dimensions typed by hand, and uploads."""
 
 import json
+import time
 
 import httpx
 import huggingface_hub
@@ -9,12 +10,12 @@ from huggingface_hub import errors
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calc.model import load, sizes
-from calc.model.load import load_model, load_upload
-from calc.model.presets import preset_config
-from calc.model.sources.dimensions import DIMENSIONS, EXAMPLE
-from calc.model.tokens import count_tokens
-from intake.errors import InputError
+from infercalc_calc.model import load, sizes
+from infercalc_calc.model.load import load_model, load_upload
+from infercalc_calc.model.presets import preset_config
+from infercalc_calc.model.sources.dimensions import DIMENSIONS, EXAMPLE
+from infercalc_calc.model.tokens import count_tokens
+from infercalc_intake.errors import InputError
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -24,8 +25,10 @@ def hub(monkeypatch, tmp_path):
     """A Hub whose files are this dictionary's values: JSON, or an error to raise."""
     files = {}
 
-    def download(repo, filename):
-        found = files.get(filename, http_error(errors.RemoteEntryNotFoundError, 404))
+    def download(repo, filename, revision=None):
+        key = f"{revision}/{filename}" if revision else filename
+        found = files.get(key, http_error(errors.RemoteEntryNotFoundError, 404))
+        found = found() if callable(found) else found
         if isinstance(found, Exception):
             raise found
         (tmp_path / filename).write_text(json.dumps(found))
@@ -36,9 +39,12 @@ def hub(monkeypatch, tmp_path):
     return files
 
 
-def http_error(kind, status):
+def http_error(kind, status, message=""):
     request = httpx.Request("HEAD", "https://hub.invalid")
-    return kind("refused", response=httpx.Response(status, request=request))
+    return kind(
+        "refused",
+        response=httpx.Response(status, headers={"X-Error-Message": message}, request=request),
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,6 +92,9 @@ def test_names_that_are_refused(query, message):
             "not found.*Similar presets: Qwen/Qwen3-8B",
         ),
         (http_error(errors.HfHubHTTPError, 403), "HTTP 403"),
+        (http_error(errors.HfHubHTTPError, 401, "Invalid credentials"), "refused your token"),
+        (http_error(errors.DisabledRepoError, 403), "disabled"),
+        (http_error(type("EgressLimitError", (errors.HfHubHTTPError,), {}), 402), "download limit"),
         (http_error(errors.RemoteEntryNotFoundError, 404), "no config.json"),
         (errors.LocalEntryNotFoundError("no connection"), "offline"),
         (httpx.ConnectError("refused"), "offline"),
@@ -104,9 +113,44 @@ def test_a_scheme_beside_the_config_on_the_hub_is_read(hub, tiny):
     assert (model.precision.name, model.kv_dtype, model.warnings) == ("nvfp4", "fp8", ())
 
 
+def test_the_hub_gives_the_size_that_a_folder_does(hub, tiny, tmp_path):
+    hub.update({"config.json": tiny, "quantize_config.json": {"bits": 4, "group_size": 128}})
+    assert load_model("someone/tiny").precision == load_model(tmp_path).precision
+    assert load_model("someone/tiny").precision.name == "int4"
+
+
+def test_a_scheme_out_of_reach_is_an_error_not_a_wide_model(hub, tiny):
+    hub.update(
+        {"config.json": tiny, "hf_quant_config.json": http_error(errors.HfHubHTTPError, 500)}
+    )
+    with pytest.raises(InputError, match="HTTP 500"):
+        load_model("someone/tiny")
+
+
+def test_a_hub_that_keeps_us_waiting_meets_a_deadline(hub, monkeypatch):
+    monkeypatch.setattr("infercalc_calc.model.sources.hub.DEADLINE_S", 0.05)
+    hub["config.json"] = lambda: time.sleep(1) or TimeoutError()
+    with pytest.raises(InputError, match=r"within 0\.05 s"):
+        load_model("someone/tiny")
+
+
+@pytest.mark.parametrize(
+    ("name", "layers"),
+    [
+        ("someone/tiny@v2", 5),
+        ("https://huggingface.co/someone/tiny/tree/v2", 5),
+        ("https://huggingface.co/someone/tiny/blob/main/config.json", 2),
+        ("https://huggingface.co/someone/tiny?library=transformers", 2),
+    ],
+)
+def test_revisions_and_links(hub, tiny, name, layers):
+    hub.update({"config.json": tiny, "v2/config.json": tiny | {"num_hidden_layers": 5}})
+    assert load_model(name).architecture.layers == layers
+
+
 def test_a_name_that_promises_quantisation_is_doubted(hub, tiny):
     hub["config.json"] = tiny
-    assert "GPTQ" in load_model("someone/tiny-GPTQ").warnings[0]
+    assert "GPTQ" in load_model("someone/tiny-GPTQ").unknown_precision
 
 
 def test_a_server_opens_no_paths(tmp_path, tiny, hub, monkeypatch):
@@ -137,11 +181,9 @@ def test_what_is_left_out_is_assumed_aloud():
     assert "intermediate=11008, vocab=32000" in model.warnings[0]
 
 
-def test_a_size_that_has_no_effect_is_named():
-    assert (
-        "intermediate changes nothing"
-        in load_model("base=Qwen3-30B-A3B,intermediate=9").warnings[0]
-    )
+def test_a_size_that_has_no_effect_is_refused():
+    with pytest.raises(InputError, match="intermediate changes nothing"):
+        load_model("base=Qwen3-30B-A3B,intermediate=9")
 
 
 def test_pruning_a_preset():

@@ -1,17 +1,17 @@
 import pytest
 
-from calc.model import sizes
-from calc.model.load import load_model
-from calc.model.parts import Role
-from calc.model.precision import KV_DTYPES, WEIGHT_DTYPES, kv_format, weight_precision
-from intake.errors import InputError
+from infercalc_calc.model import sizes
+from infercalc_calc.model.load import load_model
+from infercalc_calc.model.parts import Role
+from infercalc_calc.model.precision import KV_DTYPES, WEIGHT_DTYPES
+from infercalc_intake.errors import InputError
 
 MATRICES, REST = 1_179_648, 513_280
 ATTENTION, ONE_LAYER, HEAD = 393_216, 589_824, 256_000
 
 
 def size(model, weight_dtype=None):
-    return sizes.weight_bytes(model.architecture, weight_precision(model, weight_dtype))
+    return sizes.weight_bytes(model.architecture, model.weight_precision(weight_dtype))
 
 
 def tensors(bits, kind, group=None, activations=False, targets=("Linear",), **rest):
@@ -94,8 +94,8 @@ def test_a_scheme_for_the_cache_alone(tiny):
 
 
 def test_an_unknown_scheme_is_named(tiny):
-    model = load_model({**tiny, "quantization_config": {"quant_method": "aqlm"}})
-    assert model.precision.name == "bf16" and "aqlm" in model.warnings[0]
+    model = load_model({**tiny, "quantization_config": {"quant_method": "torchao"}})
+    assert "torchao" in model.unknown_precision
 
 
 def test_qwen3_32b_takes_18_gib_under_awq_either_way():
@@ -127,7 +127,7 @@ def test_rows_too_short_for_k_quants_fall_back_to_wider_types():
 
 def test_naming_the_checkpoints_format_keeps_its_wide_modules():
     model = load_model("Kimi-K2.5")
-    assert weight_precision(model, "int4").format(Role.MIXER).name == "bf16"
+    assert model.weight_precision("int4").format(Role.MIXER).name == "bf16"
     assert size(model, "bf16") == 2 * 1_026_879_353_328
 
 
@@ -138,14 +138,14 @@ def test_a_32_bit_checkpoint_is_served_at_16(tiny):
 
 def test_the_cache_is_set_apart_from_the_weights():
     model = load_model("Qwen3-235B-A22B-FP8")
-    assert [kv_format(model, name).bits for name in (None, "fp8_e4m3", "q8_0")] == [16, 8, 8.5]
+    assert [model.kv_format(name).bits for name in (None, "fp8_e4m3", "q8_0")] == [16, 8, 8.5]
 
 
 def test_every_listed_name_works_and_others_are_refused(tiny):
     model = load_model(tiny)
-    assert [weight_precision(model, name).name for name in WEIGHT_DTYPES] == list(WEIGHT_DTYPES)
-    assert [kv_format(model, name).name for name in KV_DTYPES] == list(KV_DTYPES)
+    assert [model.weight_precision(name).name for name in WEIGHT_DTYPES] == list(WEIGHT_DTYPES)
+    assert [model.kv_format(name).name for name in KV_DTYPES] == list(KV_DTYPES)
     with pytest.raises(InputError, match="weight_dtype"):
-        weight_precision(model, "fp7")
+        model.weight_precision("fp7")
     with pytest.raises(InputError, match="kv_dtype"):
-        kv_format(model, "awq")
+        model.kv_format("awq")

@@ -5,9 +5,8 @@ import statistics
 
 import pytest
 
-from calc.model import sizes
-from calc.model.load import load_model
-from calc.model.precision import weight_precision
+from infercalc_calc.model import sizes
+from infercalc_calc.model.load import load_model
 
 
 def rows(path):
@@ -41,7 +40,7 @@ def test_weight_bytes_are_what_vllm_loaded(reference):
     for row in rows(reference / "engine_memory.csv"):
         if row["weights_gib_per_gpu"]:
             model = load_model(row["model"])
-            precision = weight_precision(model, row["weight_dtype"])
+            precision = model.weight_precision(row["weight_dtype"])
             loaded = float(row["weights_gib_per_gpu"]) * int(row["tp"]) * int(row["pp"]) * 2**30
             errors.append(abs(sizes.weight_bytes(model.architecture, precision) / loaded - 1))
     assert statistics.median(errors) <= 0.01

@@ -2,8 +2,8 @@
 
 import pytest
 
-from calc.model import sizes
-from calc.model.load import load_model
+from infercalc_calc.model import sizes
+from infercalc_calc.model.load import load_model
 
 
 def config(model_type, layers, hidden, heads, kv_heads, intermediate, vocab, **rest):

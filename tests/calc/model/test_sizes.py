@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from calc.model import sizes
-from calc.model.load import load_model
-from calc.model.parts import Role
-from calc.model.presets import preset_ids
+from infercalc_calc.model import sizes
+from infercalc_calc.model.load import load_model
+from infercalc_calc.model.parts import Role
+from infercalc_calc.model.presets import preset_ids
 
 
 def test_llama_7b_caches_a_gibibyte_at_2048_tokens(kv):
@@ -59,5 +59,7 @@ def test_keys_and_values_split_no_further_than_their_heads(tiny):
 
 def test_latent_attention_costs_more_a_pair_in_decode_than_in_prefill():
     latent, indexer = load_model("DeepSeek-V3.2").architecture.groups[0].mixer.caches
-    assert (latent.decode_flops, latent.prefill_flops) == (278_528, 81_920)
+    [dense] = load_model("DeepSeek-R1").architecture.groups[0].mixer.caches
+    assert (dense.decode_flops, dense.prefill_flops) == (278_528, 81_920)
+    assert latent.prefill_flops == 278_528  # tokens that an indexer picks are never expanded
     assert (latent.span, latent.max_split, indexer.indexer) == (2048, 1, True)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calc.traffic.trace import read_trace
-from intake.errors import InputError
+from infercalc_calc.traffic.readers import read_trace
+from infercalc_intake.errors import InputError
 
 
 def table(times, heading="timestamp"):
@@ -18,10 +18,6 @@ def table(times, heading="timestamp"):
 
 def lines(*records):
     return "\n".join(map(json.dumps, records)).encode()
-
-
-def warned(trace, words):
-    return any(words in warning for warning in trace.warnings)
 
 
 @pytest.mark.parametrize(
@@ -70,11 +66,6 @@ def test_mooncakes_published_reuse(reference):
 def test_spellings_of_ninety_seconds(heading, times):
     trace = read_trace(table(times, heading))
     assert trace.arrival_s.tolist() == pytest.approx([0, 90], abs=1e-3)
-    assert not warned(trace, "no unit")
-
-
-def test_an_assumed_unit_is_said():
-    assert warned(read_trace(table([0, 90])), "taken as seconds")
 
 
 def test_a_european_sheet_out_of_order_with_date_and_time_apart():
@@ -84,10 +75,10 @@ def test_a_european_sheet_out_of_order_with_date_and_time_apart():
     assert (trace.input_tokens.tolist(), trace.output_tokens.tolist()) == ([8192, 1024], [9, 7])
 
 
-def test_failed_rows_are_dropped_and_counted():
-    trace = read_trace(b"t,isl,osl,status\n0,5,5,200\n1,5,0,200\n2,,5,ok\n3,5,5,503\n4,5,5,ok")
-    assert trace.arrival_s.tolist() == [0, 4]
-    assert warned(trace, "3 of 5 requests failed")
+def test_unserved_requests_stay_and_those_that_generate_nothing_go():
+    trace = read_trace(b"t_s,isl,osl,status\n0,5,5,200\n1,5,0,200\n2,,5,ok\n3,5,5,503\n4,5,5,ok")
+    assert (trace.arrival_s.tolist(), trace.left_out) == ([0, 2, 3, 4], 1)
+    assert trace.unserved.tolist() == [False, True, True, False]
 
 
 def test_only_leading_blocks_are_reused():
@@ -131,7 +122,7 @@ def test_stored_responses(data):
     trace = read_trace(data)
     assert (trace.format, trace.prefix_share) == ("openai", 0.5)
     assert (trace.arrival_s.tolist(), trace.input_tokens.tolist()) == ([0, 3, 9], [100, 50, 50])
-    assert warned(trace, "1 of 4 requests failed")
+    assert trace.left_out == 1
 
 
 def bucket(minute, requests):
@@ -148,11 +139,11 @@ BUCKET_TABLE = (
 
 
 @pytest.mark.parametrize("data", [BUCKETS, BUCKET_TABLE], ids=["json", "csv"])
-def test_buckets_keep_their_totals_and_warn(data):
+def test_buckets_keep_their_totals(data):
     trace = read_trace(data)
     assert (len(trace), trace.input_tokens.sum(), trace.mean_rate) == (360, 36_014, 2)
     assert trace.busy_period(60).mean_rate == pytest.approx(5, rel=0.03)
-    assert warned(trace, "hide bursts")
+    assert trace.bucket_s == 60
 
 
 def test_a_clock_of_whole_seconds_makes_no_false_bursts():
@@ -170,13 +161,14 @@ def test_a_clock_of_whole_seconds_makes_no_false_bursts():
         (b"time,tokens\n1,2", "no column for input_tokens, output_tokens"),
         (b'{"time": 1}', "no key for input_tokens"),
         (table([1]), "needs two requests"),
-        (table([7, 7, 7]), "same time"),
+        (table([0, 90]), "seconds or milliseconds"),
+        (table([7, 7, 7], "time_s"), "same time"),
         (table([1, "soon"]), "line 3: time: 'soon'"),
         (table([1, "2026-11-28 10:00"]), "numbers and dates mix"),
         (table(["01/02/2026 10:00", "02/02/2026 10:00"]), "day or the month"),
         (table(["17:04.0", "17:05.2"]), "lost its date"),
         (table([46354.51, 46354.52]), "time_s or time_days"),
-        (table([0, 1_798_170_000]), "stray time"),
+        (table([0, 1_798_170_000], "time_s"), "stray time"),
         (b"t,isl,osl\n0,5,5\n1,-5,5", "line 3: input_tokens"),
         (b"t,isl,osl\n0,5,5\n1,5,1e12", "tokens a request"),
         (lines(bucket(0, 10**9)), "limit of 10,000,000"),

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from calc.traffic.trace import Trace
-from intake.errors import InputError
+from infercalc_calc.traffic.trace import Trace
+from infercalc_intake.errors import InputError
 
 
 def trace_of(times):

@@ -6,7 +6,6 @@ import io
 import logging
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -18,13 +17,12 @@ from urllib.parse import urlencode
 
 import httpx
 import pytest
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
 
 from infercalc.dashboard.visitor import Visitor
 
-PATIENCE_S = 120
-NO_OTHER_HOSTS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+PATIENCE_S = 25
 expect.set_options(timeout=PATIENCE_S * 1000)
 # AppTest itself warns, on every run, that it has no server.
 logging.getLogger("streamlit.runtime.scriptrunner_utils.script_run_context").disabled = True
@@ -33,13 +31,14 @@ logging.getLogger("streamlit.runtime.scriptrunner_utils.script_run_context").dis
 def _one_page(title):
     from infercalc.dashboard import frame
 
-    frame.page(frame.VIEWS[title])
+    frame.page(title)
 
 
 class App:
     """One page, run without a browser. Every run is checked for an exception."""
 
     def __init__(self, title, link, guest):
+        self.title = title
         self.test = AppTest.from_function(_one_page, args=(title,), default_timeout=PATIENCE_S)
         self.test.query_params.update(link)
         self.test.session_state["visitor"] = self.guest = guest
@@ -50,6 +49,16 @@ class App:
         assert not self.test.exception, self.test.exception[0].stack_trace
         return self
 
+    def open(self, title=None, link=None):
+        """Another tab of this browser. With no arguments, that is a reload."""
+        guest = Visitor(self.guest.trusted, self.guest.workspace)
+        return App(title or self.title, self.scenario if link is None else link, guest)
+
+    def field(self, label):
+        return self._one(
+            [*self.test.text_input, *self.test.selectbox, *self.test.multiselect], label
+        )
+
     def _one(self, widgets, label):
         [widget] = [each for each in widgets if each.label == label]
         return widget
@@ -58,12 +67,12 @@ class App:
         self._one(self.test.text_input, label).set_value(value)
         return self.run() if run else self
 
-    def choose(self, label, value):
-        self._one(self.test.selectbox, label).set_value(value)
-        return self.run()
+    def choose(self, label, value, run=True):
+        self.field(label).set_value(value)
+        return self.run() if run else self
 
-    def press(self, label):
-        next(each for each in self.test.button if each.label.startswith(label)).click()
+    def press(self, label, place=0):
+        [each for each in self.test.button if each.label.startswith(label)][place].click()
         return self.run()
 
     def upload(self, label, name, content, run=True):
@@ -75,7 +84,11 @@ class App:
         return [each.proto.body for each in self.test.get("html")]
 
     def words(self, containing=""):
-        found = (body for body in self.markup if containing in body and "<style>" not in body)
+        found = (
+            body
+            for body in self.markup
+            if containing in body and not re.search("<style>|<script>", body)
+        )
         return html.unescape(re.sub(r"<[^>]+>", " ", " ".join(found)))
 
     @property
@@ -92,13 +105,20 @@ class App:
 
     @property
     def scenario(self):
-        return self.test.session_state["scenario"]
+        return dict(self.guest.values)
+
+    @property
+    def told(self):
+        return " ".join(message.words for message in self.guest.messages)
+
+    def table(self, column):
+        return next(each.value for each in self.test.dataframe if column in each.value)
 
 
 @pytest.fixture
 def app():
-    def start(title, link=None, *, trusted=True, guest=None):
-        return App(title, link or {}, guest or Visitor(trusted))
+    def start(title, link=None, *, trusted=True):
+        return App(title, link or {}, Visitor(trusted))
 
     return start
 
@@ -109,7 +129,8 @@ def _serving(folder, arguments, port_flag="--port"):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     root = Path(__file__).resolve().parents[3]
-    environment = os.environ | {"INFERCALC_HOME": str(folder / "home"), "PYTHONPATH": str(root)}
+    packages = os.pathsep.join(str(root / name) for name in ("", "calc", "hardware", "measure"))
+    environment = os.environ | {"INFERCALC_HOME": str(folder / "home"), "PYTHONPATH": packages}
     environment.pop("INFERCALC_TRUST_VISITORS", None)
     log, url = folder / f"{port}.log", f"http://127.0.0.1:{port}"
     with log.open("w") as output:
@@ -152,20 +173,6 @@ def server(tmp_path_factory):
         yield started
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        path = shutil.which("chromium") or shutil.which("chromium-browser")
-        try:
-            chromium = playwright.chromium.launch(executable_path=path, args=[NO_OTHER_HOSTS])
-        except Error:
-            if path:
-                raise
-            pytest.skip("Chromium is not installed")
-        yield chromium
-        chromium.close()
-
-
 class Tab:
     """A visitor's browser, with the few things that a visitor does."""
 
@@ -187,9 +194,20 @@ class Tab:
         field.fill(value)
         field.press("Enter")
 
+    def selectbox(self, label):
+        return self.page.get_by_role("combobox", name=re.compile(f"(^|\\. ){label}$"))
+
+    def tick(self, row):
+        """The first table is a canvas, whose header and rows are equally high."""
+        self.settle()
+        grid = self.page.get_by_test_id("stDataFrame").first
+        expect(grid.locator("tbody tr").first).to_be_attached()
+        height = grid.bounding_box()["height"] / (grid.locator("tbody tr").count() + 1)
+        grid.click(position={"x": 15, "y": height * (row + 1.5)}, delay=50)
+
     def choose(self, label, option):
         self.settle()
-        field = self.page.get_by_role("combobox", name=re.compile(f"(^|\\. ){label}$"))
+        field = self.selectbox(label)
         field.click()
         field.fill(option)
         self.page.get_by_role("option", name=option, exact=True).click()
@@ -205,9 +223,14 @@ class Tab:
         self.settle()
         with self.page.expect_response(lambda response: "upload_file" in response.url):
             file = {"name": name, "mimeType": "text/plain", "buffer": content}
-            self.page.locator(".st-key-import-files input[type=file]").set_input_files(file)
-        expect(self.page.locator(".st-key-import-files")).to_contain_text(name)
+            self.page.locator(".st-key-fields-import input[type=file]").set_input_files(file)
+        expect(self.page.locator(".st-key-fields-import")).to_contain_text(name)
         self.press("Import")
+
+    def upload(self, key, name, content):
+        self.settle()
+        file = {"name": name, "mimeType": "text/plain", "buffer": content}
+        self.page.locator(f".st-key-upload-{key} input").set_input_files(file)
 
     def download(self, name):
         self.settle()

@@ -45,9 +45,9 @@ def test_sizing_gives_the_command_lines_numbers(server, visit, cli, tmp_path):
     expect(tab.page.get_by_text("÷ 864 GB/s =")).to_be_visible()
 
     tab.page.get_by_text("More parallelism").click()
-    tab.type("Pipeline", "2")
+    tab.type("PP", "2")
     expect(tab.answer).to_contain_text("on 2 × L40S")
-    tab.type("Pipeline", "4")  # the fold stayed open, though its label changed
+    tab.type("PP", "4")  # the fold stayed open, though its label changed
     expect(tab.answer).to_contain_text("on 4 × L40S")
 
 
@@ -75,16 +75,18 @@ def test_the_scenario_follows_pages_links_and_the_back_button(server, visit):
 
 def test_planning_gives_the_command_lines_plans(server, visit, cli, tmp_path):
     tab = visit(server, "plan")
-    expect(tab.answer).to_contain_text("Cheapest:")
+    expect(tab.answer).to_contain_text("Cheapest")
     tab.type("Requests/s, whole fleet", "300")
     expect(tab.main).to_contain_text("--rate 300")
 
-    best = cli(*shown_command(tab), "--json", "--csv", tmp_path / "cli.csv").json()[0]
+    plans = cli(*shown_command(tab), "--json", "--csv", tmp_path / "cli.csv").json()
+    [best] = [plan for plan in plans if plan["recommended"]]
     expect(tab.answer).to_contain_text(f"{usd(best['usd_per_hour'])} an hour")
     expect(tab.main).to_contain_text(best["launch_command"])
     assert tab.download("plans.csv") == (tmp_path / "cli.csv").read_bytes()
     (tmp_path / "saved.json").write_bytes(tab.download("scenario.json"))
-    assert cli("plan", "--scenario", tmp_path / "saved.json", "--json").json()[0] == best
+    again = cli("plan", "--scenario", tmp_path / "saved.json", "--json").json()[0]
+    assert all(again[name] == best[name] for name in ("launch_command", "usd_per_hour"))
 
     tab.press("Open one replica in Size")
     expect(tab.answer).to_contain_text(f"At {number(best['rate'])} requests/s")
@@ -96,7 +98,7 @@ def test_upload_calibrate_replan_download(serving, visit, slow_runs, tmp_path):
     question = {"plan.rate": 100, "plan.tpot_ms": 40, "plan.hardware": "h100-sxm"}
     with serving(tmp_path, ["infercalc", "dashboard"]) as server:
         tab = visit(server, "plan", question)
-        expect(tab.answer).to_contain_text("Cheapest:")
+        expect(tab.answer).to_contain_text("Cheapest")
         before = tab.rows("plans.csv")[0]
 
         tab.go("Measure")
@@ -126,8 +128,11 @@ def test_a_real_measurement_appears_beside_its_prediction(server, visit, tmp_pat
     sweep = {"model": tmp_path / "config.json", "random_weights": "true", "output_tokens": 8}
     link = {"view.runs": "own"} | {f"measure.{name}": value for name, value in sweep.items()}
     tab = visit(server, "measure", link)
-    tab.press("Start measuring")
-    expect(tab.main).to_contain_text("Measured 2 points")
+    tab.page.get_by_role("button", name="Start measuring").dblclick()
+    expect(tab.main).to_contain_text("Measuring /")
+    tab.type("Batch sizes", "2")  # none of these ends the run
+    tab.page.reload()
+    expect(tab.main).to_contain_text("Measured 2 points", timeout=120_000)  # it loads torch first
     expect(tab.page.locator(".js-plotly-plot .legend")).to_contain_text("MeasuredPredicted")
     rows = tab.rows("runs.csv")
     assert [row["concurrency"] for row in rows] == ["1", "4"]
@@ -144,8 +149,7 @@ def test_ten_browsers_keep_their_own_state(server, visit, tmp_path):
         result = infercalc.estimate(str(config), "h100-sxm", concurrency=2 + place)
         expected.append(f"it is {gib(result['short_bytes_per_device'])} short")
         tab.page.get_by_text("Files", exact=True).click()
-        file = {"name": config.name, "mimeType": "text/plain", "buffer": config.read_bytes()}
-        tab.page.locator("[class*=st-key-upload-config] input").set_input_files(file)
+        tab.upload("config", config.name, config.read_bytes())
     for place, tab in enumerate(tabs):
         expect(tab.answer).to_contain_text("config.json on")
         tab.type("Users at once", str(2 + place))
@@ -157,8 +161,10 @@ def test_ten_browsers_keep_their_own_state(server, visit, tmp_path):
 def test_text_stays_text(server, visit):
     hostile = "<b>x</b> **y** $z$ :smile: [a](b)"
     tab = visit(server, link={"hardware": hostile, hostile: "1"})
+    expect(tab.page.get_by_role("alert")).to_contain_text(f"{hostile!r}, which is not an input")
+    expect(tab.main.locator("b, strong, .katex, a")).to_have_count(0)
+    tab.press("Drop it from the link")
     expect(tab.page.get_by_role("alert")).to_contain_text(f"{hostile!r} is not known")
-    expect(tab.main.get_by_role("status")).to_contain_text(hostile)
     expect(tab.main.locator("b, strong, .katex, a")).to_have_count(0)
 
 
@@ -166,7 +172,7 @@ def test_a_shared_server_keeps_visitors_from_its_files_and_store(
     serving, visit, slow_runs, cli, home, tmp_path
 ):
     (tmp_path / "config.json").write_text('{"model_type": "llama"}')
-    (tmp_path / "operator.csv").write_bytes(slow_runs.replace(b"h100-sxm", b"l40s"))
+    (tmp_path / "operator.csv").write_bytes(slow_runs.replace(b"h100-sxm", b"h200-sxm"))
     assert cli("import", tmp_path / "operator.csv").code == 0
     stored = sorted(home.rglob("*"))
     with serving(tmp_path, ["infercalc", "dashboard", "--host", "0.0.0.0"]) as server:

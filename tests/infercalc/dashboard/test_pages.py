@@ -3,11 +3,12 @@
 import json
 import random
 import shlex
+from urllib.parse import parse_qsl
 
 import pytest
 
 import infercalc
-from infercalc.dashboard import collecting, frame
+from infercalc.dashboard import frame, measuring
 
 LLAMA, LARGE = "meta-llama/Llama-3.1-8B-Instruct", "meta-llama/Llama-3.1-70B-Instruct"
 SMALL_PLAN = {"plan.rate": "20", "plan.tpot_ms": "50", "plan.hardware": "h100-sxm,l40s"}
@@ -72,8 +73,7 @@ def test_no_value_in_a_link_raises(app, title):
         {"rate": "900"},
         {"concurrency": "100000"},
         {"input_tokens": "1", "output_tokens": "1"},
-        {"input_tokens": "10000000"},
-        {"max_model_len": "1"},
+        {"input_tokens": "10000000", "max_model_len": "20000000"},
         {"hardware": "a30"},
         {"draft_tokens": "4"},
         {"model": "layers=4,hidden=512,heads=8"},
@@ -98,20 +98,45 @@ def test_a_device_without_a_price_never_costs_nothing(app):
     assert "$" not in cards
 
 
+@pytest.mark.parametrize(
+    ("link", "says"),
+    [
+        ({"hardware": "a30"}, "add one below"),
+        ({"hardware": "t4", "provider": "runpod"}, "Its kinds are: on-demand"),
+    ],
+)
+def test_catalog_says_how_to_get_a_missing_price(app, link, says):
+    assert says in app("Catalog", link).answer
+
+
+@pytest.mark.parametrize(
+    ("title", "query", "says"),
+    [
+        ("Size", "model=Qwen/Qwen3-32B&hardware=h200-sxm&tp=2", "Qwen3-32B on 2 × H200 SXM fits"),
+        ("Plan", "plan.rate=20&plan.hardware=h100-sxm,l40s", "Cheapest"),
+        ("Plan", "plan.use_case=chat&plan.rate=20&plan.hardware=h100-sxm,l40s", "Cheapest"),
+        ("Measure", "view.runs=own", "no measurements yet"),
+    ],
+)
+def test_the_manuals_links_open(app, title, query, says):
+    assert says in app(title, dict(parse_qsl(query))).answer
+
+
 def test_an_uploaded_config_is_sized_and_its_name_stays_text(app):
     page = app("Size", trusted=False).upload("Model config", "<i>$a b$.json", CONFIG)
     assert page.answer.strip().startswith("<i>$a b$.json on 1 × H100 SXM fits")
     assert not any("<i>$" in body for body in page.markup)
     assert "--model '<i>$a b$.json'" in page.command
-    assert "paths are not read" in app("Size", page.scenario, trusted=False).errors
+    assert "this browser does not have" in app("Size", page.scenario, trusted=False).errors
 
 
 @pytest.mark.parametrize("label", ["Model config", "Scenario", "Profile", "Trace"])
-def test_a_wrong_file_gets_a_message_and_changes_nothing(app, label):
+def test_a_wrong_file_gets_a_message_in_place_of_the_answer(app, label):
     page = app("Plan", SMALL_PLAN)
     before = page.answer
     assert page.upload(label, "wrong.json", b'{"a": [1,').errors
-    assert page.answer == before
+    assert not page.answer
+    assert page.press("Go on without it").answer == before
 
 
 def test_an_impossible_target_can_be_relaxed(app):
@@ -160,7 +185,7 @@ def test_workloads_add_up_to_one_bill(app):
     page.choose("Model", "Qwen/Qwen3-32B").press("Add to a bill")
     assert "2 workloads on" in page.words()
     assert page.press("Edit").scenario["model"] == LLAMA
-    assert "2 workloads" not in page.press("Remove").words()
+    assert "2 workloads on" not in page.press("Remove").words()
 
 
 def test_a_shared_server_reads_no_path_that_a_file_names(app, tmp_path, slow_runs):
@@ -176,7 +201,7 @@ def test_a_shared_server_reads_no_path_that_a_file_names(app, tmp_path, slow_run
     page.upload(
         "Result files", "r.csv", slow_runs.replace(LLAMA.encode(), path.encode()), run=False
     )
-    assert "No prediction: model: paths are not read" in page.press("Import").words()
+    assert "paths are not read" in page.press("Import").words()
 
 
 def add_device(page):
@@ -190,14 +215,13 @@ def test_an_added_device_and_price_stay_with_the_visitor_until_kept(app, home):
     page = add_device(app("Catalog"))
     page.type("Seller", "us", run=False).type("USD a device-hour", "1.50", run=False)
     assert "from $1.50 a device-hour" in page.press("Add the price").answer
-    assert "1 × mine fits" in app("Size", page.scenario, guest=page.guest).answer
-    assert "'mine' is not known" in app("Size", page.scenario).errors
+    assert "1 × mine fits" in page.open("Size").answer
+    assert "device mine”, which this browser" in app("Size", page.scenario).errors
     assert not home.exists()
 
     page.press("Keep them")
     assert infercalc.hardware("mine")["usd_per_device_hour"] == 1.5
     assert "'mine' is not known" in app("Size", page.scenario, trusted=False).errors
-    assert "'mine' is not known" in page.press("Remove from the store").errors
 
 
 def test_a_shared_server_offers_no_store_for_devices(app):
@@ -214,7 +238,31 @@ def test_published_plots_are_called_in_sample(app):
 
 
 def test_without_torch_measure_says_how_to_get_it(app, monkeypatch):
-    monkeypatch.setattr(collecting, "find_spec", lambda name: None)
+    monkeypatch.setattr(measuring, "find_spec", lambda name: None)
     page = app("Measure", {"view.runs": "own"})
     assert 'pip install "infercalc[measure]"' in [each.value for each in page.test.code]
     assert not any("measuring" in button.label for button in page.test.button)
+
+
+def test_a_scenario_saved_from_a_trace_is_replayed_on_the_page(app, tmp_path):
+    trace = "\n".join(
+        ["time_ms,input_tokens,output_tokens", *(f"{n // 60 * 3001},2000,100" for n in range(900))]
+    ).encode()
+    asked = {"hardware": "h100-sxm", "tp": 1, "ttft_ms": 1000}
+    [plan] = infercalc.plan("Qwen/Qwen3-8B", trace=trace, **asked, save=tmp_path / "s.json")
+    page = app("Plan", SMALL_PLAN).upload("Scenario", "s.json", (tmp_path / "s.json").read_bytes())
+    assert f"({plan['replicas']} replicas" in page.answer
+    assert page.command == "infercalc plan --scenario scenario.json"
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        {"plan.requests": "2000", "plan.deadline_h": "1", "plan.use_case": "chat"},
+        {"plan.hourly_load": ",".join("14" * 12), "plan.months": "3", "plan.survive": "zone"},
+    ],
+)
+def test_a_link_may_ask_for_a_job_or_a_curve(app, link):
+    page = app("Plan", {"plan.hardware": "l40s"} | link)
+    assert not page.errors
+    assert "Cheapest: " in str(page.answer)

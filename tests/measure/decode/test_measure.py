@@ -12,10 +12,13 @@ import pytest
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
 
+from torch._dynamo.utils import counters
+
 import infercalc
-from hardware.catalog import load_catalog
-from measure.decode import identity, steps, sweep
-from measure.files import read_measurements
+from infercalc_hardware.catalog import load_catalog
+from infercalc_measure.decode import identity, logits, steps, sweep, weights
+from infercalc_measure.decode.device import Device
+from infercalc_measure.files import read_measurements
 
 QUICK = {"device": "cpu", "input_tokens": 8, "output_tokens": 4, "repeats": 1}
 FLAGS = ("--device", "cpu", "--input-tokens", 8, "--output-tokens", 4, "--repeats", 1)
@@ -32,10 +35,10 @@ def test_a_sweep_is_stored_and_stays_predictable_when_its_model_is_gone(tiny):
     ]
     assert [step[:2] for step in seen] == [(0, 2), (0, 2), (1, 2), (2, 2)]
     row = rows[1]
-    weights, cache = 4 * 90_432, 3 * 10 * 2 * 2 * 32 * 4  # at 8 + 4 ÷ 2 tokens
+    held, cache = 4 * 90_432, 3 * 10 * 2 * 2 * 32 * 4  # at 8 + 4 ÷ 2 tokens
     peak = load_catalog().find(row["hardware"]).bandwidth
-    assert row["mbu"] == pytest.approx((weights + cache) / (row["tpot_ms"] / 1e3) / peak, rel=0.02)
-    assert row["memory_allocated_bytes"] == pytest.approx(weights + cache, rel=0.02)
+    assert row["mbu"] == pytest.approx((held + cache) / (row["tpot_ms"] / 1e3) / peak, rel=0.02)
+    assert row["memory_allocated_bytes"] == pytest.approx(held + cache * 16 / 10, rel=0.02)
     assert (row["engine"], row["peaks"], row["random_weights"]) == ("transformers", "probed", True)
     shutil.rmtree(config.parent)
     assert infercalc.runs() == rows
@@ -67,8 +70,8 @@ def test_a_probed_cpu_joins_the_catalog_under_an_id_that_lasts(cli):
 
 def test_probed_peaks_are_kept_unless_the_machine_was_busy(tiny, monkeypatch):
     def peak_after_a_run(bandwidth, busy):
-        monkeypatch.setattr("measure.decode.probes.bandwidth", lambda _: bandwidth * 1e9)
-        monkeypatch.setattr("measure.decode.watch.crowded", lambda *_: None)
+        monkeypatch.setattr("infercalc_measure.decode.probes.bandwidth", lambda _: bandwidth * 1e9)
+        monkeypatch.setattr("infercalc_measure.decode.watch.crowded", lambda *_: None)
         monkeypatch.setattr(identity, "gpu_in_use", lambda _: busy)
         [row] = infercalc.measure(tiny(), concurrency=1, **QUICK)
         return load_catalog().find(row["hardware"]).bandwidth_gb_s
@@ -78,9 +81,9 @@ def test_probed_peaks_are_kept_unless_the_machine_was_busy(tiny, monkeypatch):
 
 
 def test_contention_marks_the_run(tiny, monkeypatch):
-    monkeypatch.setattr("measure.decode.watch.SHORTEST_WATCH_S", 0)
+    monkeypatch.setattr("infercalc_measure.decode.watch.SHORTEST_WATCH_S", 0)
     monkeypatch.setattr(
-        "measure.decode.watch._others_cpu_seconds", iter(range(0, 10**9, 10**6)).__next__
+        "infercalc_measure.decode.watch._others_cpu_seconds", iter(range(0, 10**9, 10**6)).__next__
     )
     [row] = infercalc.measure(tiny(), concurrency=1, **QUICK)
     assert row["noisy"]
@@ -96,25 +99,78 @@ def test_a_point_predicted_not_to_fit_is_refused_and_the_others_run(cli, tiny):
 
 
 @pytest.mark.parametrize(
-    ("trouble", "code"), [(torch.OutOfMemoryError, 1), (KeyboardInterrupt, 130)]
+    ("trouble", "code"),
+    [(torch.OutOfMemoryError, 1), (AssertionError, 1), (KeyError, 1), (KeyboardInterrupt, 130)],
 )
 def test_no_finished_point_is_lost(cli, tiny, monkeypatch, trouble, code):
-    real = steps.Eager.prefill
+    real = steps.Decoder.prefill
 
     def prefill(self, prompt):
         if len(prompt) == 2:
             raise trouble
         return real(self, prompt)
 
-    monkeypatch.setattr(steps.Eager, "prefill", prefill)
+    monkeypatch.setattr(steps.Decoder, "prefill", prefill)
     assert cli("measure", "--model", tiny(), "--concurrency", "1,2,3", *FLAGS).code == code
     assert [row["concurrency"] for row in infercalc.runs()] == ([1, 3] if code == 1 else [1])
 
 
-def test_a_compiled_path_with_wrong_logits_is_not_recorded(tiny, traced_only, monkeypatch):
-    monkeypatch.setattr(steps.Compiled, "step", lambda self, tokens: self.prefill(tokens))
+def test_a_lost_gpu_fails_the_points_that_are_left_and_keeps_the_others(tiny, monkeypatch):
+    real = steps.Decoder.prefill
+
+    def sticky(*_):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    def prefill(self, prompt):
+        if len(prompt) == 2:
+            monkeypatch.setattr(Device, "kind", "cuda")
+            for call in ("synchronize", "empty_cache"):
+                monkeypatch.setattr(torch.cuda, call, sticky)
+            monkeypatch.setattr(torch.compiler, "reset", sticky)
+            sticky()
+        return real(self, prompt)
+
+    monkeypatch.setattr(steps.Decoder, "prefill", prefill)
+    kept, failed, left = infercalc.measure(tiny(), concurrency="1,2,3", **QUICK)
+    assert "illegal memory access" in failed["error"]
+    assert "left the GPU unusable" in left["error"]
+    assert [row["tpot_ms"] for row in infercalc.runs()] == [kept["tpot_ms"]]
+
+
+def test_a_failed_probe_ends_only_a_sweep_that_has_no_other_peaks(tiny, monkeypatch):
+    def fail(_):
+        raise RuntimeError("CUBLAS_STATUS_NOT_SUPPORTED")
+
+    monkeypatch.setattr("infercalc_measure.decode.probes.flops", fail)
+    [row] = infercalc.measure(tiny(), concurrency=1, hardware="h100-sxm", **QUICK)
+    assert (row["probed_tflops"], "the probes failed" in row["note"]) == (None, True)
+    with pytest.raises(infercalc.InputError, match=r"probing .* failed: CUBLAS"):
+        infercalc.measure(tiny(), concurrency=1, **QUICK)
+
+
+def test_a_model_that_must_run_as_it_comes_says_so(tiny):
+    bloom = tiny(model_type="bloom", n_layer=2, n_head=4)
+    [row] = infercalc.measure(bloom, concurrency=1, **QUICK)
+    assert "transformers' own cache" in row["note"]
+
+
+def test_a_step_split_over_several_graphs_says_so(tiny, traced_only, monkeypatch):
+    real = steps.Decoder.compile
+
+    def compile_in_parts(self):
+        counters["inductor"]["cudagraph_partitions"] += 2
+        real(self)
+
+    assert "one graph" not in infercalc.measure(tiny(), graphs=True, **QUICK)[0]["note"]
+    monkeypatch.setattr(steps.Decoder, "compile", compile_in_parts)
+    assert "one graph" in infercalc.measure(tiny(), graphs=True, **QUICK)[0]["note"]
+
+
+@pytest.mark.parametrize("graphs", [False, True])
+def test_a_step_with_wrong_logits_is_not_recorded(tiny, traced_only, monkeypatch, graphs):
+    monkeypatch.setattr(steps.InPlaceDecoder, "step", lambda self, tokens: self.prefill(tokens))
     with pytest.raises(infercalc.InputError, match="logits differ"):
-        infercalc.measure(tiny(initializer_range=0.2), concurrency=1, graphs=True, **QUICK)
+        infercalc.measure(tiny(initializer_range=0.2), concurrency=1, graphs=graphs, **QUICK)
     assert infercalc.runs() == []
 
 
@@ -127,8 +183,8 @@ def test_a_model_too_big_is_extrapolated_from_two_depths(tiny, monkeypatch):
         return timed
 
     monkeypatch.setattr(sweep, "time_point", one_millisecond_a_layer)
-    monkeypatch.setattr("measure.decode.device.Device.free_bytes", lambda _: 2**22)
-    monkeypatch.setattr("measure.decode.probes.bandwidth", lambda _: 1e10)
+    monkeypatch.setattr("infercalc_measure.decode.device.Device.free_bytes", lambda _: 2**22)
+    monkeypatch.setattr("infercalc_measure.decode.probes.bandwidth", lambda _: 1e10)
     deep = tiny(num_hidden_layers=100)
     with pytest.raises(infercalc.InputError, match="--extrapolate"):
         infercalc.measure(deep, concurrency=1, **QUICK)
@@ -181,8 +237,7 @@ def test_the_standard_sweep_on_a_cpu_with_real_compilation(cli, tiny, tmp_path):
     assert compiled.logit_error < 0.05
 
 
-def test_two_ranks_split_the_model_and_probe_their_link(build, tmp_path):
-    model = build()
+def on_two_ranks(model, tmp_path):
     model.save_pretrained(tmp_path / "checkpoint")
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
@@ -191,20 +246,34 @@ def test_two_ranks_split_the_model_and_probe_their_link(build, tmp_path):
         f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
     )
     script = Path(__file__).with_name("two_ranks.py")
-    finished = subprocess.run(
+    return subprocess.run(
         [sys.executable, *launch.split(), script, tmp_path / "checkpoint"],
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
         timeout=240,
     )
+
+
+def test_a_model_that_transformers_does_not_split_is_refused(build, monkeypatch):
+    model = build()
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr(model, "prepare_distribute_model", lambda _: (None, None, None))
+    monkeypatch.setattr(model, "maybe_distribute_model", lambda whole, *_: whole)
+    with pytest.raises(infercalc.InputError, match="would not be tensor parallel"):
+        weights._sharded(model)
+
+
+def test_two_ranks_split_the_model_and_probe_their_link(build, tmp_path):
+    model = build()
+    finished = on_two_ranks(model, tmp_path)
     assert finished.returncode == 0, finished.stderr
     printed = json.loads(finished.stdout.splitlines()[-1])
     with torch.no_grad():
-        whole = steps.forced_logits(steps.Eager(model), torch.arange(8).reshape(1, 8), steps=2)
+        whole = logits.forced_logits(steps.Decoder(model), torch.arange(8).reshape(1, 8), steps=2)
     torch.testing.assert_close(torch.tensor(printed["logits"]), whole, atol=1e-3, rtol=0)
     [row] = infercalc.runs()
     assert [row["id"]] == [each["id"] for each in printed["rows"]]
     assert (row["tp"], row["allreduce_gb_s"] > 0, row["mbu"] > 0) == (2, True, True)
     width = {"fp32": 4, "bf16": 2}[row["weight_dtype"]]
-    assert row["memory_allocated_bytes"] < 0.7 * 90_432 * width
+    assert row["memory_allocated_bytes"] < 0.7 * model.num_parameters() * width

@@ -4,30 +4,28 @@ import pytest
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
 
+from torch._dynamo.utils import counters
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from measure.decode import probes, steps, timing, weights
-from measure.decode.device import open_device
-from measure.decode.point import PointError, Timed, extrapolated
-from measure.decode.watch import crowded, uneven
+from infercalc_measure.decode import logits, probes, steps, timing, weights
+from infercalc_measure.decode.device import open_device
+from infercalc_measure.decode.point import PointError, Timed, extrapolated
+from infercalc_measure.decode.watch import crowded, uneven
 
 PROMPT = torch.arange(20).reshape(2, 10) * 7
-KINDS = {
-    "dense": {},
-    "windowed": {"model_type": "mistral", "sliding_window": 12},
-    "experts": {"model_type": "mixtral", "num_local_experts": 4, "num_experts_per_tok": 2},
-}
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("graphs", [False, True])
 @torch.no_grad()
-def test_both_paths_give_the_logits_of_one_pass_with_no_cache(build, traced_only, kind):
-    model = build(**KINDS[kind])
-    whole = model(input_ids=torch.cat([PROMPT, PROMPT[:, :4]], dim=1), use_cache=False).logits
-    for path in (steps.Eager(model), steps.Compiled(model, context=15)):
-        for _ in range(2):  # the second time round, the cache has been used
-            found = steps.forced_logits(path, PROMPT, steps=4)
-            torch.testing.assert_close(found, whole[:, 9:].transpose(0, 1), atol=1e-3, rtol=0)
+def test_steps_give_the_logits_of_one_pass_with_no_cache(build, traced_only, family, graphs):
+    model, graphs_before = build(**family), counters["stats"]["unique_graphs"]
+    whole = model(input_ids=torch.cat([PROMPT, PROMPT[:, :5]], dim=1), use_cache=False).logits
+    decoder = steps.open_decoder(model, 15, graphs)
+    assert isinstance(decoder, steps.InPlaceDecoder)
+    for _ in range(2):  # the second time round, the cache has been used
+        found = logits.forced_logits(decoder, PROMPT, steps=5)
+        torch.testing.assert_close(found, whole[:, 10:].transpose(0, 1), atol=2e-3, rtol=0)
+    assert counters["stats"]["unique_graphs"] - graphs_before == graphs
 
 
 @torch.no_grad()
@@ -42,10 +40,37 @@ def test_the_loop_prefills_once_then_feeds_single_tokens_and_reads_nothing_back(
             return operator(*args, **(kwargs or {}))
 
     with Recorder():
-        laps = timing.generate(steps.Eager(model), PROMPT, 4, open_device("cpu"))
+        decoder = steps.open_decoder(model, 14, graphs=False)
+        laps = timing.generate(decoder, PROMPT, 4, open_device("cpu"))
     assert (len(laps), fed, projected) == (4, [10, 1, 1, 1], [1, 1, 1, 1])
     assert "aten.argmax.default" in operators
     assert not operators & {"aten._local_scalar_dense.default", "aten.nonzero.default"}
+
+
+@torch.no_grad()
+def test_rounding_that_flips_a_deep_models_routers_is_allowed_for(build):
+    model = build(model_type="mixtral", num_hidden_layers=16).to(torch.bfloat16)
+    decoder = steps.open_decoder(model, 16, graphs=False)
+    own_step = decoder.step
+
+    def step_rounded_otherwise(tokens):
+        norm = model.model.layers[0].post_attention_layernorm
+        with norm.register_forward_hook(lambda _, __, output: output * (1 - 2**-7)):
+            return own_step(tokens)
+
+    decoder.step = step_rounded_otherwise
+    found = logits.agreement(decoder, PROMPT, steps=6)
+    assert found.overall > 0.1
+    assert found.median_token < found.allowed
+
+
+def test_kernel_time_leaves_out_the_wait_for_other_ranks():
+    def rank(*seconds):
+        names = ("gemm", "ncclDevKernel_AllReduce", "gemm", "ncclDevKernel_AllReduce")
+        return [timing.Kernel(*each) for each in zip(names, seconds, strict=True)]
+
+    first_waits_then_second = [rank(10, 7, 10, 2), rank(10, 1, 10, 9)]
+    assert timing.working_seconds(first_waits_then_second) == 10 + 1 + 10 + 2
 
 
 def test_extrapolation_worked_by_hand():

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from infercalc_hardware.catalog import save_additions
+
 MODEL = "meta-llama/Llama-3.1-8B-Instruct"
 _SERVING = {
     "completed": 40,
@@ -98,6 +100,13 @@ _SAMPLES = {
     "llama-bench": _LLAMA_BENCH,
     "llama-bench-md": "| model | test | t/s |\n|---|---|---|\n| llama F16 | pp512 | 2048 ± 3 |\n",
 }
+
+
+@pytest.fixture
+def cpu():
+    """A probed CPU in the catalog, with the id `cpu`."""
+    figures = {"memory_gb_nominal": 16, "bandwidth_gb_s": 10, "fp32_tflops": 0.05}
+    save_additions([{"id": "cpu", "vendor": "CPU", "peaks": "probed", **figures}])
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import infercalc
-from intake.errors import InputError
-from measure.importers.complete import import_file
+from infercalc_intake.errors import InputError
+from infercalc_measure.importers.complete import import_file
 
 MODEL = "meta-llama/Llama-3.1-8B-Instruct"
+SMOL, LARGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "meta-llama/Llama-3.3-70B-Instruct"
 STATED = {"model": MODEL, "hardware": "h100-sxm"}
 FOUR_USERS = {"load": "closed", "concurrency": 4}
 SERVING = ["vllm", "sglang", "console", "guidellm", "guidellm-csv", "genai-perf", "aiperf-2025"]
@@ -52,20 +53,28 @@ def test_each_tools_names_map_to_the_same_run(sample, name):
         ("llama-bench/smollm2-cpu.md", 4, {"input_tokens": 64, "tpot_ms": 1e3 / 12.14}),
     ],
 )
-def test_files_that_the_real_tools_wrote(reference, file, index, expected):
-    run = read(reference / "formats" / file, load=FOUR_USERS)[index]
+def test_files_that_the_real_tools_wrote(reference, cpu, file, index, expected):
+    stated = STATED if "202" in file else {"model": SMOL, "hardware": "cpu"}
+    stated = stated | ({"model": LARGE, "tp": 4} if "llama70b" in file else {})
+    stated = stated | ({"model": SMOL} if "guidellm" in file else {})
+    run = read(reference / "formats" / file, stated, load={"load": "closed", "concurrency": 2})[
+        index
+    ]
     assert {name: getattr(run, name) for name in expected} == pytest.approx(expected, rel=1e-4)
 
 
-def test_guidellms_csv_and_json_of_one_run_are_one_measurement(reference):
+def test_guidellms_csv_and_json_of_one_run_agree(reference):
+    """Only the JSON has the requests, and so their cached tokens."""
     folder = reference / "formats" / "guidellm"
-    assert read(folder / "0.8-benchmarks.json")[0] == read(folder / "0.8-benchmarks.csv")[1]
+    whole, table = read(folder / "0.8-benchmarks.json")[0], read(folder / "0.8-benchmarks.csv")[1]
+    assert whole.cached_share == pytest.approx(25 / 62)
+    assert whole.model_copy(update={"cached_share": None}).identified() == table
 
 
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({"request_rate": 2, "max_concurrency": None}, ("open", None, 2)),
+        ({"request_rate": 25, "max_concurrency": None}, ("open", None, 25)),
         ({"request_rate": 27, "max_concurrency": 256}, ("open", None, 27)),
         ({"request_rate": 500}, ("closed", 4, None)),
         ({"max_concurrency": 256}, ("closed", 40, None)),
@@ -79,7 +88,7 @@ def test_the_load_is_the_bound_that_held(sample, changes, expected):
 
 def test_sglangs_server_arguments_are_used_but_never_kept_whole(sample):
     server = {"model_path": MODEL, "tp_size": 2, "kv_cache_dtype": "fp8_e4m3", "api_key": "sesame"}
-    [run] = read(sample("sglang", server_info=server), {"hardware": "l4"})
+    [run] = read(sample("sglang", server_info=server), {"hardware": "h100-sxm"})
     assert (run.engine, run.model, run.tp, run.kv_dtype) == ("sglang", MODEL, 2, "fp8")
     assert "sesame" not in run.model_dump_json()
     [replicas] = read(sample("sglang", server_info=server | {"dp_size": 2}))
@@ -149,21 +158,23 @@ def test_import_list_export_and_delete(cli, sample, tmp_path):
 
 def test_one_bad_file_stores_nothing_and_uploads_need_not_be_stored(sample):
     with pytest.raises(InputError, match=r"^notes\.txt"):
-        infercalc.import_files({"run.json": sample("vllm"), "notes.txt": b"hello"}, hardware="l4")
-    [row] = infercalc.import_files(sample("vllm"), hardware="l4", store=False)
+        infercalc.import_files(
+            {"run.json": sample("vllm"), "notes.txt": b"hello"}, hardware="h100-sxm"
+        )
+    [row] = infercalc.import_files(sample("vllm"), hardware="h100-sxm", store=False)
     assert (row["tpot_ms"], row["added"], infercalc.runs()) == (10, False, [])
 
 
 def test_a_run_with_no_success_is_reported_and_the_others_go_on(cli, sample, tmp_path):
     file = tmp_path / "runs.jsonl"
     file.write_bytes(sample("vllm", completed=0) + b"\n" + sample("vllm"))
-    result = cli("import", file, "--hardware", "l4")
+    result = cli("import", file, "--hardware", "h100-sxm")
     assert (result.code, len(infercalc.runs())) == (1, 1)
     assert "result 1: left out, as no request succeeded" in result.err
 
 
 def test_a_damaged_record_is_listed_after_the_others(cli, sample, home):
-    infercalc.import_files(sample("vllm"), hardware="l4")
+    infercalc.import_files(sample("vllm"), hardware="h100-sxm")
     (home / "measurements" / "broken.json").write_text("{")
     result = cli("runs", "--json")
     assert (result.code, [bool(row["id"]) for row in result.json()]) == (1, [True, False])

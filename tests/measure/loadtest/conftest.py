@@ -1,10 +1,15 @@
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-MODEL = "meta-llama/Llama-3.1-8B-Instruct"
+from infercalc_hardware.catalog import save_additions
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+INSTANT = {"id": "instant", "memory_gb_nominal": 24, "bandwidth_gb_s": 1e6, "bf16_tflops": 1e6}
+"""The mock answers at once, as only such a device could."""
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -15,13 +20,17 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.keys.append(self.headers.get("Authorization"))
-        listing = {"data": [{"id": name, "root": MODEL} for name in self.server.models]}
-        self.reply(200 if self.path == "/v1/models" else 404, listing)
+        entry = {"root": MODEL, "owned_by": self.server.owner}
+        listing = {"data": [{"id": name, **entry} for name in self.server.models]}
+        page = ({"/v1/models": listing} | self.server.pages).get(self.path)
+        self.reply(200 if page else 404, page)
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.server.strict and (self.path != "/v1/chat/completions" or "ignore_eos" in body):
             return self.reply(400 if "chat" in self.path else 404, {"message": "not here"})
+        if self.server.rejected & body.keys():
+            return self.reply(400, {"message": "extra inputs are not permitted"})
         with self.server.lock:
             self.server.bodies.append(body)
             script = self.server.script
@@ -30,6 +39,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(429, {"error": {"message": f"slow, {self.headers['Authorization']}"}})
         if act == "gather":
             self.server.barrier.wait(10)
+        if act == "buffer":
+            time.sleep(0.05)
         return self.stream(body, act)
 
     def stream(self, body, act):
@@ -66,8 +77,14 @@ class Mock(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.models, self.strict = ["prod"], False
+        self.owner, self.pages, self.rejected = None, {}, set()
         self.script, self.bodies, self.keys = [], [], []
         self.lock, self.closing = threading.Lock(), threading.Event()
+
+
+@pytest.fixture(autouse=True)
+def instant_device(home):
+    save_additions([INSTANT])
 
 
 @pytest.fixture

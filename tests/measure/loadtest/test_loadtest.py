@@ -1,6 +1,4 @@
 import asyncio
-import runpy
-import shutil
 import socket
 import threading
 from pathlib import Path
@@ -8,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import infercalc
-from calc.model.load import load_model
+from infercalc_calc.model.load import load_model
 
-SMALL = {"hardware": "l4", "input_tokens": 105, "output_tokens": 8}
-FLAGS = ("--hardware", "l4", "--input-tokens", 105, "--output-tokens", 8)
+SMALL = {"hardware": "instant", "input_tokens": 105, "output_tokens": 8}
+FLAGS = ("--hardware", "instant", "--input-tokens", 105, "--output-tokens", 8)
 
 
 def test_lengths_are_hit_in_the_servers_tokens_and_each_level_is_stored(mock):
@@ -21,7 +19,7 @@ def test_lengths_are_hit_in_the_servers_tokens_and_each_level_is_stored(mock):
         ("closed", 3, 6),
     ]
     assert {(row["input_tokens"], row["output_tokens"]) for row in rows} == {(105, 8)}
-    assert rows[0]["model"] == "meta-llama/Llama-3.1-8B-Instruct"
+    assert rows[0]["model"] == "HuggingFaceTB/SmolLM2-135M-Instruct"
     assert {body["model"] for body in mock.bodies} == {"prod"}
     assert infercalc.runs() == rows
 
@@ -57,16 +55,23 @@ def test_a_level_that_only_fails_is_given_up_and_the_next_goes_on(mock, cli):
     assert "20 × HTTP 429" in failed["error"]
 
 
+def test_a_servers_escape_codes_do_not_reach_the_terminal(mock, cli):
+    mock.models = ["one\x1b[2J", "two\x9b2J"]
+    run = cli("loadtest", mock.url, "--concurrency", 1, *FLAGS)
+    assert (run.code, "one?[2J, two?2J" in run.err) == (2, True)
+
+
 def test_a_closed_load_ends_at_its_time_bound(mock):
     [row] = infercalc.loadtest(mock.url, concurrency=2, requests=500, duration_s=1e-6, **SMALL)
     assert row["requests"] == 2
 
 
 def test_a_trace_is_replayed_with_its_own_lengths_at_a_new_rate(mock):
-    trace = b"timestamp,input_tokens,output_tokens\n0,25,2\n60,45,4\n120,65,6\n"
-    [row] = infercalc.loadtest(mock.url, trace=trace, rate=50, hardware="l4")
+    trace = b"time_s,input_tokens,output_tokens\n0,25,2\n60,45,4\n120,65,6\n"
+    [row] = infercalc.loadtest(mock.url, trace=trace, rate=50, hardware="instant")
     assert (row["load"], row["input_tokens"], row["output_tokens"]) == ("open", 45, 4)
     assert (row["rate"], row["output_cv"]) == pytest.approx((50, 0.408), abs=0.001)
+    assert row["arrival_cv"] == pytest.approx(0, abs=1e-6)
 
 
 def test_a_hosted_api_gets_chat_requests_without_extensions(mock):
@@ -74,6 +79,51 @@ def test_a_hosted_api_gets_chat_requests_without_extensions(mock):
     [row] = infercalc.loadtest(f"{mock.url}/v1/", concurrency=1, requests=2, **SMALL)
     assert (row["input_tokens"], row["error_rate"]) == (105, 0)
     assert "refuses ignore_eos" in row["note"]
+
+
+def test_tensorrt_llm_is_known_and_keeps_the_fields_that_it_takes(mock):
+    mock.owner, mock.rejected = "tensorrt_llm", {"cache_prompt"}
+    [row] = infercalc.loadtest(mock.url, concurrency=1, requests=2, **SMALL)
+    assert row["engine"] == "trtllm"
+    assert all(body["ignore_eos"] and body["cache_salt"] for body in mock.bodies)
+
+
+@pytest.mark.parametrize("page", ["/server_info", "/get_server_info"])
+def test_sglang_tells_its_setup(mock, page):
+    info = {"version": "1.0.1", "tp_size": 3, "dp_size": 2, "disable_decode_cuda_graph": True}
+    mock.owner, mock.pages = "sglang", {page: info | {"api_key": "sesame"}}
+    [row] = infercalc.loadtest(mock.url, concurrency=4, requests=8, **SMALL)
+    assert (row["engine_version"], row["tp"], row["graphs"]) == ("1.0.1", 3, False)
+    assert (row["concurrency"], row["requests"]) == (2, 4)  # on each of the two replicas
+    assert "sesame" not in str(row)
+
+
+def test_a_buffered_stream_is_refused_and_its_figures_are_still_shown(mock, cli):
+    mock.script = ["buffer"] * 3
+    setup = ("--hardware", "l4", "--model", "Qwen/Qwen3-8B", "--output-tokens", 8)
+    result = cli("loadtest", mock.url, "--concurrency", 1, "--requests", 3, *setup, "--json")
+    [row] = result.json()
+    assert (result.code, row["refused"], infercalc.runs()) == (1, True, [])
+    assert row["ttft_ms"] >= 50
+    assert "a proxy buffers the stream" in result.err
+
+
+def test_a_data_folder_that_cannot_be_written_is_found_before_any_load_is_sent(mock, cli, home):
+    (home / "measurements").write_text("in the way")
+    result = cli("loadtest", mock.url, "--concurrency", 1, "--requests", 2, *FLAGS)
+    assert (result.code, mock.bodies) == (2, [])
+    assert "INFERCALC_HOME" in result.err
+
+
+def test_a_result_that_cannot_be_stored_is_still_returned(mock, home):
+    def progress(done, total, text):
+        if (home / "measurements").is_dir():
+            (home / "measurements").rmdir()
+            (home / "measurements").write_text("in the way")
+
+    rows = infercalc.loadtest(mock.url, concurrency="1,2", requests=2, progress=progress, **SMALL)
+    assert [(row["id"], row["requests"]) for row in rows] == [(None, 2)] * 2
+    assert rows[0]["error"].startswith("not stored")
 
 
 def test_the_key_is_sent_but_never_printed_or_stored(mock, cli, home, monkeypatch):
@@ -106,13 +156,14 @@ def test_an_interruption_keeps_the_finished_levels(mock):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        (["--hardware", "l4"], "--concurrency, --rate or --trace"),
+        (["--hardware", "instant"], "--concurrency, --rate or --trace"),
         (["--concurrency", 1], "give --hardware"),
         (["--concurrency", 1, "--rate", 1, *FLAGS], "not both"),
         (["--concurrency", "1,024", *FLAGS], "commas separate"),
         (["--rate", 0, *FLAGS], "rate"),
         (["--rate", 1, "--requests", 10**7, *FLAGS], "requests"),
         (["--rate", 1, "--weight-dtype", "q9", *FLAGS], "weight_dtype"),
+        (["--rate", 1, "--model", "Qwen/Qwen3-32B", *FLAGS], "cannot fit"),
     ],
 )
 def test_bad_input_is_refused_before_any_load_is_sent(mock, cli, arguments, complaint):
@@ -133,20 +184,6 @@ def test_addresses_that_lead_nowhere(mock, cli):
     mock.models = ["a", "b"]
     assert "served_model" in complaint(mock.url)
     assert mock.bodies == []
-
-
-@pytest.fixture(scope="module")
-def llama_server():
-    if not shutil.which("llama-server"):
-        pytest.skip("llama-server is not on PATH")
-    pytest.importorskip("torch")
-    recipe = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "smollm2_gguf.py"))
-    try:
-        gguf = recipe["build"]()
-    except OSError as error:
-        pytest.skip(f"the model cannot be fetched: {error}")
-    with recipe["serve"](slots=2) as url:
-        yield url, gguf
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from calc.traffic.trace import Trace
-from measure.loadtest.schedule import Level, Loads, Request, poisson_level, trace_level
-from measure.loadtest.stream import Outcome
-from measure.loadtest.summary import summarise
+from infercalc_calc.traffic.trace import Trace
+from infercalc_measure.loadtest.schedule import Level, Loads, Request, poisson_level, trace_level
+from infercalc_measure.loadtest.stream import Outcome
+from infercalc_measure.loadtest.summary import summarise
 
 
 def test_arrivals_are_poisson_and_lengths_have_the_asked_spread():

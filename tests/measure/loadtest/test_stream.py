@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from measure.loadtest.stream import send
+from infercalc_measure.loadtest.stream import send
 
 EVENTS = [
     {"choices": [{"delta": {"role": "assistant", "content": None}}]},
@@ -37,6 +37,15 @@ def test_tokens_come_from_usage_however_the_network_cuts_the_stream(piece):
     outcome = received(GOOD, piece)
     assert (outcome.error, len(outcome.chunks)) == (None, 2)
     assert (outcome.input_tokens, outcome.output_tokens) == (7, 5)
+
+
+@pytest.mark.parametrize("empty", [{"text": ""}, {"delta": {"content": ""}}])
+def test_a_special_token_has_no_text_but_counts(empty):
+    role = {"delta": {"role": "assistant", "content": ""}}
+    choices = [role, empty, empty, empty | {"finish_reason": "length"}]
+    lines = [f"data: {json.dumps({'choices': [choice]})}\n\n".encode() for choice in choices]
+    outcome = received(b"".join(lines) + LINES[4])
+    assert (outcome.error, len(outcome.chunks)) == (None, 2)
 
 
 def test_a_recorded_llama_server_stream(reference):

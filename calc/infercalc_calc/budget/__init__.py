@@ -1,0 +1,1 @@
+"""A plan as pools over periods, and the bills that follow from it."""

@@ -1,0 +1,1 @@
+"""One replica under one load: from its inputs to its memory, speed and price."""

@@ -1,0 +1,1 @@
+"""What users ask: each input declared once, in groups that the commands share."""

@@ -1,0 +1,1 @@
+"""Kubernetes objects that start a plan's pools."""

@@ -1,0 +1,1 @@
+"""The time of one step: its work, a roofline for each operator, and the collectives."""

@@ -1,0 +1,1 @@
+"""Results as rows: the engine's figures, assembled under their public names."""

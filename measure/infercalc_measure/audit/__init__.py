@@ -1,0 +1,1 @@
+"""What a running server did, from the metrics that it exposes."""
