@@ -13,10 +13,11 @@ from infercalc.api.planning.inputs import Asked, asked, read_changes, still_true
 from infercalc.api.planning.one_plan import load_curve, replay_plan, scenario_of
 from infercalc.arguments import File, PlanArguments
 from infercalc.columns.budget import budget_columns
-from infercalc.columns.plan import Row, plan_rows
+from infercalc.columns.plan import Row, in_reading_order, plan_rows
 from infercalc.results.plan import Plans
 from infercalc.words import plan as words
 from infercalc.words.api import api_verdict, no_api
+from infercalc.words.headline import headline
 from infercalc_calc.budget.budget import Budgets
 from infercalc_calc.estimate.deploy import Context
 from infercalc_calc.fleet.demand import demand_of
@@ -120,6 +121,7 @@ def plan_in(
     best              the recommended plan
     budgets           the pools and the bills of each of the plans
     verdict, api      the answer, and the best plan against an API, in words
+    headline          the answer in one sentence, which leaves out its `provisos`
     demand, trace     the traffic and targets with their defaults, and what the trace held
     inputs            what asks this again with no trace or sample text
     warnings          those of the question and of the best plan
@@ -130,13 +132,16 @@ def plan_in(
     plans, best = report["plans"], report["best"]
     misses = [] if plans else closest(found, lambda changes: _answer(context, ask, changes))
     if not plans:
-        verdict = words.no_plan_verdict(found, report["unpriced"], misses)
+        verdict = in_short = words.no_plan_verdict(found, report["unpriced"], misses)
     elif ask.question.replicas and not ask.question.is_reverse:
-        verdict = words.fleet_verdict(found, best, _replicas_needed(context, ask, found))
+        needed = _replicas_needed(context, ask, found)
+        verdict, in_short = words.fleet_verdict(found, best, needed), headline(found, best, needed)
     else:
-        verdict = words.verdict(found, plans[0], best)
+        verdict, in_short = words.verdict(found, plans[0], best), headline(found, best)
     return report | {
         "verdict": verdict,
+        "headline": in_short,
+        "provisos": words.provisos(found, plans[0], best) if plans else [],
         "api": best and (api_verdict(best, ask.question.provider) or no_api(ask.question, best)),
         "is_reverse": ask.question.is_reverse,
         "closest": misses,
@@ -176,7 +181,8 @@ def _rows(found: Search, ask: Asked) -> Report:
     budgets = Budgets(found, list(wanted.values()))
     budget_of = {row: budgets.of(option) for row, option in wanted.items()}
     for row, option in wanted.items():
-        rows[row] = budget_columns(rows[row], budget_of[row], partial(budgets.usd_total, option))
+        billed = budget_columns(rows[row], budget_of[row], partial(budgets.usd_total, option))
+        rows[row] = in_reading_order(billed)
     report: Report = {name: [rows[each.row] for each in options] for name, options in lists.items()}
     report["budgets"] = [budget_of[each.row] for each in lists["plans"]]
     if not (plans := report["plans"]):

@@ -1,4 +1,4 @@
-"""Options as rows that stand alone: one replica's estimate, then the fleet and its bill."""
+"""Options as rows that stand alone: one replica's estimate, the fleet and its bill."""
 
 import re
 from collections.abc import Mapping
@@ -31,6 +31,10 @@ from infercalc_calc.whatif.drafting import stops_paying_at
 
 Row = dict[str, Any]
 
+_READ_FIRST = (
+    *("recommended", "model", "hardware", "devices", "replicas", "weight_dtype", "provider"),
+    *("usd_per_month", "usd_per_m_output_tokens", "fleet_rate", "ttft_tail_ms", "tpot_tail_ms"),
+)
 _PRICE_FACTS = (
     "instance",
     *("region", "term_months", "upfront"),
@@ -57,6 +61,11 @@ def plan_rows(search: Search, options: list[Option], warnings: list[str]) -> lis
         strict=True,
     )
     return [plain(_row(search, *part, warnings)) for part in parts]
+
+
+def in_reading_order(row: Row) -> Row:
+    """With the dozen columns that people read first at its head."""
+    return {name: row[name] for name in _READ_FIRST} | row
 
 
 def _hits(search: Search, options: list[Option]) -> list[Hits]:

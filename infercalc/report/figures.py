@@ -2,13 +2,11 @@
 
 import math
 
-import numpy as np
-
+from infercalc.api.planning.one_plan import by_hour
 from infercalc.report.parts import Bar, Bars, Lines
 from infercalc.report.tables import plan_name, shown_plans
 from infercalc.report.workloads import Workload
 from infercalc.words.budget import BILL_TITLES
-from infercalc_calc.budget.usage import serving
 from infercalc_calc.estimate.price import SECONDS_PER_HOUR
 from infercalc_calc.inputs.budget import HOURS_PER_DAY
 
@@ -50,20 +48,14 @@ def load(workload: Workload) -> list[Lines]:
         times.append(max(row["deadline_h"], row["hours_per_run"]))
         answered = {"Requests answered": [0, 0, question.requests, question.requests]}
         return [Lines("One run, from its start to the deadline", "Hours", times, dict(answered))]
-    curve = question.load_curve if question.hourly_load else [1.0] * HOURS_PER_DAY
-    hours, period = range(len(curve)), "day" if len(curve) == HOURS_PER_DAY else "week"
-    mean, unit = (
-        question.users or row["fleet_rate"],
-        "Users" if question.users else "Requests a second",
-    )
-    rates = {
-        "Mean of the hour": [mean * share for share in curve],
-        "Peak": [mean * row["peak_to_average"]] * len(curve),
-    }
-    needed = serving(question, pool, [each.price for each in pool.fleets]).instances[0]
+    day = by_hour(row, workload.budget)
+    hours, period = range(len(day)), "day" if len(day) == HOURS_PER_DAY else "week"
+    unit = "Users" if question.users else "Requests a second"
+    peak = (question.users or row["fleet_rate"]) * row["peak_to_average"]
+    rates = {"Mean of the hour": [hour["load"] for hour in day], "Peak": [peak] * len(day)}
     machines = {
-        BILL_TITLES[0]: [float(pool.fleets[0].instances)] * len(curve),
-        BILL_TITLES[1]: np.resize(needed, len(curve)).tolist(),
+        BILL_TITLES[0]: [float(pool.fleets[0].instances)] * len(day),
+        BILL_TITLES[1]: [hour["instances"] for hour in day],
     }
     first = ", month 1" * bool(question.growth_per_month)
     return [

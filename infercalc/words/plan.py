@@ -38,16 +38,24 @@ def relax_text(miss: Row) -> str:
 
 def verdict(search: Search, first: Row, best: Row) -> str:
     """`first` heads the list, and `best` is the plan that is recommended."""
+    is_reverse = search.question.is_reverse
+    title = _first_title(search) if first is best else "Recommended"
+    sentence = _most_traffic(search, best) if is_reverse else _with_bill(search, best)
+    return " ".join([f"{title}: {sentence}", *provisos(search, first, best)])
+
+
+def _first_title(search: Search) -> str:
+    return "Most traffic" if search.question.is_reverse else "Cheapest"
+
+
+def _passed_over(search: Search, first: Row, best: Row) -> str:
+    """Why the head of the list is not the plan that is recommended."""
     if search.question.is_reverse:
-        title, sentence = "Most traffic", _most_traffic(search, best)
         other = f"{show.number(first['fleet_rate'])} requests/s on {_fleet(search, first)}"
+    elif search.question.requests:
+        other = f"{_fleet(search, first)} for {show.usd(first['usd_per_run'])} a run"
     else:
-        title, sentence = "Cheapest", _with_bill(search, best)
         other = f"{_fleet(search, first)} for {show.usd(first['usd_per_hour'])} an hour"
-        if search.question.requests:
-            other = f"{_fleet(search, first)} for {show.usd(first['usd_per_run'])} a run"
-    if first is best:
-        return f"{title}: {sentence}{_provisos(search, best)}"
     risk = (
         "no device of its vendor has been measured"
         if first["basis"] == "unmeasured"
@@ -55,39 +63,39 @@ def verdict(search: Search, first: Row, best: Row) -> str:
         if search.question.growth_per_month and first["usd_total"] > best["usd_total"]
         else "its range is worse"
     )
-    return f"Recommended: {sentence} {title} is {other}, but {risk}.{_provisos(search, best)}"
+    return f"{_first_title(search)} is {other}, but {risk}."
 
 
 def fleet_verdict(search: Search, row: Row, needed: int | None) -> str:
     """On a fleet that the user gave. `needed` replicas would meet the targets that it misses."""
     peak = f"{show.number(row['fleet_peak_rate'])} requests/s at the peak"
     if search.question.requests:
-        peak = f"{show.count(row['requests_per_run'])} requests in {_hours(row['deadline_h'])}"
+        peak = f"{show.count(row['requests_per_run'])} requests in {hours(row['deadline_h'])}"
     load = f"{peak} and {show.percent(row['headroom'])} headroom" if row["headroom"] else peak
-    if row["meets_targets"]:
-        return f"{_fleet(search, row)} meets the targets with {load}.{_provisos(search, row)}"
-    remedy = (
-        f"It takes {plural(needed, 'replica')}."
-        if needed
-        else "No number of these replicas meets them."
-    )
-    return f"{_fleet(search, row)} misses the targets with {load}. {remedy}{_provisos(search, row)}"
+    outcome = f"{'meets' if row['meets_targets'] else 'misses'} the targets with {load}."
+    if needed:
+        outcome += f" It takes {plural(needed, 'replica')}."
+    elif not row["meets_targets"]:
+        outcome += " No number of these replicas meets them."
+    return " ".join([f"{_fleet(search, row)} {outcome}", *provisos(search, row, row)])
 
 
-def _provisos(search: Search, row: Row) -> str:
-    demand, sentences = search.demand, ""
+def provisos(search: Search, first: Row, best: Row) -> list[str]:
+    """What to know before acting on the recommended plan."""
+    demand = search.demand
+    sentences = [] if first is best else [_passed_over(search, first, best)]
     has_target = search.question.requests or any(getattr(demand, name) for name in TARGETS)
     if not (search.question.replica_rate or has_target):
-        sentences += " With no latency target, it is sized for throughput alone."
+        sentences.append("With no latency target, it is sized for throughput alone.")
     if demand.too_long_share > NOTABLE_SHARE:
-        sentences += f" {_refused(search)}, which the plan counts as missing their targets."
-    if demand.prefix_share - row["cache_hit_rate"] > NOTABLE_LOSS:
-        sentences += (
-            f" Its caches serve {show.percent(row['cache_hit_rate'])} of prompt tokens, where "
+        sentences.append(f"{_refused(search)}, which the plan counts as missing their targets.")
+    if demand.prefix_share - best["cache_hit_rate"] > NOTABLE_LOSS:
+        sentences.append(
+            f"Its caches serve {show.percent(best['cache_hit_rate'])} of prompt tokens, where "
             f"{show.percent(demand.prefix_share)} could be reused."
         )
-    if row["basis"] == "unmeasured":
-        sentences += " No device of this vendor has been measured."
+    if best["basis"] == "unmeasured":
+        sentences.append("No device of this vendor has been measured.")
     return sentences
 
 
@@ -119,15 +127,15 @@ def _fleet(search: Search, row: Row) -> str:
     return f"{show.count(row['devices'])} × {name} ({replicas}, {row['weight_dtype']}{billed})"
 
 
-def _hours(hours: float) -> str:
-    return f"{show.number(hours)} hour{'s' * (hours != 1)}"
+def hours(count: float) -> str:
+    return f"{show.number(count)} hour{'s' * (count != 1)}"
 
 
 def _bill(row: Row) -> str:
     seller = f" at {row['provider']}" if row["provider"] else ""
     unit = f"{show.usd(row['usd_per_hour'])} an hour"
     if row.get("hours_per_run"):
-        unit = f"{show.usd(row['usd_per_run'])} a run of {_hours(row['hours_per_run'])}"
+        unit = f"{show.usd(row['usd_per_run'])} a run of {hours(row['hours_per_run'])}"
     return (
         f"{unit}{seller}, {show.usd(row['usd_per_month'])} a "
         f"month, {show.usd(row['usd_per_m_output_tokens'])} a million output tokens"
@@ -202,8 +210,8 @@ def _too_late(search: Search) -> str:
     name = "deadline_h" if hours_allowed(question) == question.deadline_h else None
     remedy = "Raise deadline_h" if name else "Runs may not overlap, so lower runs_per_month"
     return (
-        f"No plan ends within {_hours(hours_allowed(question))}: the quickest replica takes "
-        f"{_hours(quickest.hours(1))} to start and write one long answer. {remedy}, or give a "
+        f"No plan ends within {hours(hours_allowed(question))}: the quickest replica takes "
+        f"{hours(quickest.hours(1))} to start and write one long answer. {remedy}, or give a "
         "shorter cold_start_s if your machines start sooner."
     )
 

@@ -15,7 +15,7 @@ from infercalc_calc.model.speculation import Speculation, tokens_per_step
 Result = Mapping[str, Any]
 STEP_CAUSES = ("weights", "cache", "compute", "communication", "overhead")
 _DIGITS = 4
-_SCALES = {"GiB": 2**30, "MiB": 2**20, "GB": 1e9, "TFLOP": 1e12, "s": 1e3}
+_SCALES = {"GiB": 2**30, "GB": 1e9, "TFLOP": 1e12, "s": 1e3}
 
 
 class Step(NamedTuple):
@@ -66,13 +66,14 @@ def _users(r: Result) -> list[Step]:
     left = f"{allowed} − {weights} − {overhead}"
     numbers = left if r["kv_pool_bytes_per_device"] else f"max({left}, 0)"
     steps = [Step("KV pool", "usable memory − weights − overhead, on one device", numbers, pool)]
-    if not r["starts"]:
+    if not r["max_concurrency"]:
         return steps
     formula = "KV pool ÷ one request's cache at full length, rounded down"
-    sequence = _in(r["sequence_bytes_per_device"], "MiB", 6)
-    numbers = f"⌊{_in(r['kv_pool_bytes_per_device'], 'MiB', 6)} ÷ {sequence}⌋"
-    if r["dp"] > 1:
-        formula, numbers = f"{formula}, × attention groups", f"{numbers} × {r['dp']}"
+    # In whole bytes, since a rounded operand could put the quotient on the other side of a user.
+    numbers = f"⌊{r['kv_pool_bytes_per_device']:,} B ÷ {r['sequence_bytes_per_device']:,} B⌋"
+    for name, words in (("dp", "attention groups"), ("decode_workers", "decode workers")):
+        if (r[name] or 1) > 1:
+            formula, numbers = f"{formula}, × {words}", f"{numbers} × {r[name]}"
     return [*steps, Step("Most users", formula, numbers, _in(r["max_concurrency"]))]
 
 
@@ -124,10 +125,17 @@ def _drafted(r: Result, sign: str) -> tuple[str, str]:
     return f" {sign} tokens a step", f" {sign} {_in(float(tokens))}"
 
 
+def _worker_peak(r: Result, key: str, unit: str) -> str:
+    """With separate pools, a decode step has only its own worker's share of the devices."""
+    if not r["prefill_workers"]:
+        return _in(r[key], unit)
+    return f"({_in(r[key], unit)} × {r['tp'] * r['pp'] * r['dp']} ÷ {r['devices']})"
+
+
 def _mbu(r: Result) -> Step:
     words, factor = _drafted(r, "÷")
     moved = f"({_in(r['decode_weight_bytes'], 'GB')} + {_in(r['decode_kv_bytes'], 'GB')})"
-    peak = _in(r["peak_bandwidth_gb_s"], "GB/s")
+    peak = _worker_peak(r, "peak_bandwidth_gb_s", "GB/s")
     return Step(
         "MBU",
         f"(weight + KV bytes that a step reads){words} ÷ TPOT ÷ {r['peaks']} peak bandwidth",
@@ -151,13 +159,16 @@ def _mfu(r: Result) -> list[Step]:
 
 
 def _batch(r: Result) -> str:
-    return _in(max(r["running"], 1))
+    """The requests in one worker's step."""
+    return _in(max(r["running"] / (r["decode_workers"] or 1), 1))
 
 
 def _ceiling(r: Result) -> Step:
     words, factor = _drafted(r, "×")
-    memory = f"{_in(r['decode_bytes'], 'GB')} ÷ {_in(r['peak_bandwidth_gb_s'], 'GB/s')}"
-    compute = f"{_in(r['decode_flops'], 'TFLOP')} ÷ {_in(r['peak_tflops'], 'TFLOP/s')}"
+    if r["prefill_workers"]:
+        words, factor = f"{words} × decode workers", f"{factor} × {r['decode_workers']}"
+    memory = f"{_in(r['decode_bytes'], 'GB')} ÷ {_worker_peak(r, 'peak_bandwidth_gb_s', 'GB/s')}"
+    compute = f"{_in(r['decode_flops'], 'TFLOP')} ÷ {_worker_peak(r, 'peak_tflops', 'TFLOP/s')}"
     return Step(
         "Ceiling",
         f"batch{words} ÷ max(a step's bytes ÷ peak bandwidth, its FLOPs ÷ peak FLOP/s)",

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import infercalc
+from infercalc.results.plan import Plan
 from infercalc_calc.inputs.plan import PlanInputs
 from infercalc_calc.model.presets import preset_config
 
@@ -73,6 +74,16 @@ def test_the_csv_stands_alone_and_gives_the_same_numbers_to_estimate(cli, tmp_pa
         assert list(second[name]) == pytest.approx(list(first[name]))
     needed = ["target_ttft_ms", "fleet_rate", "price_source", "price_as_of", "profile"]
     assert first[[*needed, "infercalc_version", "usd_per_hour_high"]].notna().all(axis=None)
+
+
+def test_the_csv_opens_with_the_columns_read_first_and_keeps_every_other(cli, tmp_path):
+    plans = cli(*PLAN, "--json", "--csv", tmp_path / "plans.csv").json()
+    columns = list(pd.read_csv(tmp_path / "plans.csv"))
+    assert columns[:12] == [
+        *("recommended", "model", "hardware", "devices", "replicas", "weight_dtype", "provider"),
+        *("usd_per_month", "usd_per_m_output_tokens", "fleet_rate", "ttft_tail_ms", "tpot_tail_ms"),
+    ]
+    assert set(columns) == {name for plan in plans for name in plan} >= Plan.__required_keys__
 
 
 def test_a_trace_is_sized_for_its_busy_period_and_billed_for_all_of_it(trace):

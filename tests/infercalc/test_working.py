@@ -13,7 +13,7 @@ from infercalc.words.working import plan_working, working
 LLAMA, LARGE = "meta-llama/Llama-3.1-8B-Instruct", "meta-llama/Llama-3.1-70B-Instruct"
 UNITS = {
     "GiB": 2**30,
-    "MiB": 2**20,
+    "B": 1,
     "GB": 1e9,
     "GB/s": 1e9,
     "TFLOP": 1e12,
@@ -62,12 +62,24 @@ def check(steps_by_key, result):
         {"concurrency": 4, "model": "openai/gpt-oss-20b", "engine": "sglang"},
         {"hardware": "rtx-4090", "engine": "llama.cpp", "weight_dtype": "q4_k_m"},
         {"model": LARGE},
+        {"concurrency": 64, "prefill_workers": 2, "decode_workers": 3},
+        {"concurrency": 8, "adapters": 4},
+        {"concurrency": 8, "draft_tokens": 3, "accept_length": 2.5},
+        {"concurrency": 8, "requests": 40},
+        {"concurrency": 8, "model": "Qwen/Qwen2.5-VL-7B-Instruct", "images": 2},
     ],
     ids=str,
 )
 def test_an_estimates_working_multiplies_out(changes):
     result = infercalc.estimate(**{"model": LLAMA, "hardware": "h100-sxm", **changes})
     check(working(result), result)
+
+
+def test_most_users_multiplies_out_to_the_very_user():
+    small = "layers=2,hidden=256,heads=4,vocab=1000"  # so many users that any rounding shows
+    result = infercalc.estimate(small, "h100-sxm", input_tokens=8, output_tokens=8)
+    assert result["max_concurrency"] > 1e5
+    assert value_of(working(result)["max_concurrency"][-1].numbers) == result["max_concurrency"]
 
 
 def test_every_headline_of_a_running_replica_has_its_working():

@@ -1,4 +1,4 @@
-"""One plan looked at more closely: its latency against load, and its replay."""
+"""One plan looked at more closely: its day, its latency against load, and its replay."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,11 +8,14 @@ import numpy as np
 from infercalc.columns.plan import replay_columns
 from infercalc.export import plain
 from infercalc_calc.arrays import stack, take
+from infercalc_calc.budget.budget import Budget
 from infercalc_calc.estimate.deploy import Context, PricedDeployment
 from infercalc_calc.estimate.scenario import deploy_under_load
 from infercalc_calc.estimate.table import estimate_columns
 from infercalc_calc.fleet.demand import TARGETS
+from infercalc_calc.fleet.placement import keeping
 from infercalc_calc.fleet.replay import replay_fleet
+from infercalc_calc.inputs.budget import HOURS_PER_DAY
 from infercalc_calc.inputs.estimate import EstimateInputs
 from infercalc_calc.inputs.kinds import Routing
 from infercalc_calc.serving.open import MAX_UTILISATION
@@ -32,6 +35,22 @@ _ON_CURVE = (
 def scenario_of(plan: Mapping[str, Any]) -> dict[str, Any]:
     """The inputs of `estimate` that reproduce one replica of a plan, at the peak."""
     return {name: plan[name] for name in EstimateInputs.model_fields if plan.get(name) is not None}
+
+
+def by_hour(plan: Mapping[str, Any], budget: Budget) -> list[dict[str, Any]]:
+    """Each hour of a service's day or week in its first month, and the fleet that it needs.
+
+    `load` is in users where the question was, and otherwise in requests a second.
+    """
+    question, fixed = budget.question, budget.pool.fleets[0]
+    curve = question.load_curve if question.hourly_load else [1.0] * HOURS_PER_DAY
+    working = np.resize(budget.pool.working[0], len(curve)).tolist()
+    fleets = (keeping(question, count, fixed.replica_devices, fixed.price) for count in working)
+    mean = question.users or plan["fleet_rate"]
+    return [
+        {"hour": hour, "load": mean * share, "replicas": x.replicas, "instances": x.instances}
+        for hour, (share, x) in enumerate(zip(curve, fleets, strict=True))
+    ]
 
 
 def _replica(context: Context, plan: Mapping[str, Any]) -> tuple[PricedDeployment, Workload]:
