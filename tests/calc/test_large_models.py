@@ -164,6 +164,14 @@ def test_pools_obey_littles_law_and_decode_unhindered(users):
     assert found["output_tok_s"] < found["ceiling_tok_s"]
 
 
+def test_idle_pools_give_the_same_ttft_however_long_the_answer():
+    short, long = (
+        infercalc.estimate(LLAMA, "h100-sxm", concurrency=4, output_tokens=n, **POOLS)["ttft_ms"]
+        for n in (500, 30_000)
+    )
+    assert long == pytest.approx(short, rel=0.1)
+
+
 def test_a_sweep_may_mix_pools_with_replicas():
     frame = infercalc.sweep(
         model=LLAMA, hardware="h200-sxm", tp=2, rate=[1, 3], prefill_workers=[None, 2]

@@ -150,9 +150,9 @@ def closed_pools(station: Station, workload: Workload) -> Service:
         high, above = np.where(is_short, high, middle), np.where(is_short, above, found)
     with np.errstate(invalid="ignore", divide="ignore"):
         share = np.where(above > 0, low + (high - low) * below / (below - above), 1)
-    result, rate = service(share), share * most
-    ttft = np.where(
-        is_endless, result.ttft, users / rate - (workload.output_tokens - 1) * result.tpot
-    )
+    result, has_room = service(share), above > 0
+    decoding_s = (workload.output_tokens - 1) * result.tpot
+    rate = np.where(has_room, users / (result.ttft + decoding_s), most)
+    ttft = np.where(is_endless, result.ttft, users / rate - decoding_s)
     running = np.minimum(rate * workload.output_tokens * result.tpot, users)
     return result._replace(ttft=ttft, throughput=rate * workload.output_tokens, running=running)

@@ -108,6 +108,8 @@ def test_a_saved_job_gives_the_same_plan(answer, sellers, replays):
         ({"rate": 1, "runs_per_month": 2}, "runs_per_month: it is a part of a job"),
         ({"requests": 10, "deadline_h": 2, "rate": 1}, "rate: a job has only"),
         ({"requests": 10, "deadline_h": 2, "ttft_ms": 100}, "ttft_ms: a job has only"),
+        ({"requests": 10, "deadline_h": 2, "pools": "any"}, "pools: a job has no latency"),
+        ({"requests": 10, "deadline_h": 2, "turns": 3}, "turns: a job's requests wait"),
     ],
 )
 def test_a_job_is_given_whole_and_alone(answer, inputs, message):

@@ -166,3 +166,11 @@ def test_a_saved_log_keeps_its_prefixes(log, tmp_path, replays):
 def test_a_log_has_its_own_sessions(log):
     with pytest.raises(infercalc.InputError, match="turns: a trace"):
         infercalc.plan(MODEL, trace=log, turns=4)
+
+
+def test_with_separate_pools_the_prefill_workers_keep_the_prefixes():
+    asked = {"hardware": "h100-sxm", "tp": 1, "turns": 9, "think_s": 1, "rate": 60, "pools": "any"}
+    plans = infercalc.plan(MODEL, input_tokens=4000, tpot_ms=15, ttft_ms=2000, **asked, replay=True)
+    [pooled] = (plan for plan in plans if plan["prefill_workers"])
+    assert pooled["cache_hit_rate"] == pytest.approx(0.8, abs=0.03)  # 9 new parts, of 45
+    assert pooled["replay_meets_targets"]
