@@ -1,10 +1,14 @@
 """`python docs/write_keys.py` writes keys.md from the declarations of the inputs and results."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import typer.main
+
+from infercalc.cli import build
 from infercalc.results import audit, estimate, others, plan
 from infercalc_calc.inputs.estimate import CompareInputs, EstimateInputs
 from infercalc_calc.inputs.plan import PlanInputs, PlanOptions
@@ -18,7 +22,8 @@ PAGE = Path(__file__).with_name("keys.md")
 OPENING = """# Inputs and results
 
 Every input and key, under its full name. `--input-tokens` is the flag for `input_tokens`. A list \
-takes commas. A figure that does not exist is null, such as a speed where nothing fits.
+takes commas. A figure that does not exist is null, such as a speed where nothing fits. \
+[Hardware](hardware.md#figures) has the keys of devices and prices.
 
 This page is written by `python docs/write_keys.py`, from the declarations in the code."""
 INPUTS: dict[str, tuple[type[Inputs], ...]] = {
@@ -63,6 +68,18 @@ def input_rows(groups: tuple[type[Inputs], ...]) -> Iterator[str]:
             yield f"| `{name}` | {meaning} | {bounds(schemas[name])} |"
 
 
+def other_flag_rows() -> Iterator[str]:
+    """Each command's own flags, as against those that are made from declared inputs."""
+    yield "| Flag | Of | Meaning |\n|---|---|---|"
+    commands = defaultdict(list)
+    for name, command in typer.main.get_command(build()).commands.items():
+        for option in command.params:
+            if option.opts[0].startswith("--") and not option.rich_help_panel:
+                commands[option.opts[0], option.help].append(f"`{name}`")
+    for (flag, meaning), names in sorted(commands.items()):
+        yield f"| `{flag}` | {', '.join(names)} | {meaning} |"
+
+
 def result_rows(result: type) -> Iterator[str]:
     yield "| Keys | Meaning |\n|---|---|"
     title = (result.__doc__ or "").partition(".")[0]
@@ -79,6 +96,7 @@ def page() -> str:
     parts = [OPENING]
     for title, groups in INPUTS.items():
         parts += [f"## Inputs of {title}", "\n".join(input_rows(groups))]
+    parts += ["## Other flags", "\n".join(other_flag_rows())]
     for title, result in RESULTS.items():
         parts += [f"## Keys of {title}", "\n".join(result_rows(result))]
     return "\n\n".join(parts) + "\n"

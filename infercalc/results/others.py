@@ -74,7 +74,7 @@ class ModelSizes(TypedDict):
 class MeasurementRow(TypedDict, total=False):
     """A measurement beside its prediction.
 
-    It also has every column of a measurement, and the ends of each prediction's range.
+    It also has every column of a measurement.
     """
 
     id: str | None
@@ -87,6 +87,15 @@ class MeasurementRow(TypedDict, total=False):
     predicted_tpot_ms: float | None
     predicted_output_tok_s: float | None
     predicted_mbu: float | None
+    predicted_ttft_ms_low: float | None
+    """Predicted range: the ends of the prediction's 80% range."""
+    predicted_ttft_ms_high: float | None
+    predicted_tpot_ms_low: float | None
+    predicted_tpot_ms_high: float | None
+    predicted_output_tok_s_low: float | None
+    predicted_output_tok_s_high: float | None
+    mbu_from: str | None
+    """MBU from: tpot, or throughput where the run has no TPOT and one was derived from that."""
     ttft_ms_error: float | None
     """Error: predicted ÷ measured − 1."""
     tpot_ms_error: float | None
@@ -118,7 +127,8 @@ class Validation(TypedDict):
     """Rows: each measurement beside its prediction by the named profile."""
     profile: str
     errors: list[dict[str, Any]]
-    """Errors: the median and the 90th percentile, as fractions, by group and metric."""
+    """Errors: for each `group` of `rows` and each `metric`, the `median` and the `p90`, as
+    fractions. `weighted_median` and `weighted_p90` give each pair of model and device one vote."""
     in_sample: bool
     """In sample: the shipped profile was fitted to some of these rows, which flatters it."""
     cross_validated: dict[str, Any]
@@ -136,10 +146,11 @@ class Calibration(TypedDict):
     applies_to: list[str]
     """Applies to: the engines on devices that it changes."""
     errors: list[dict[str, Any]]
-    """Errors: the medians before, and after on rows that were left out of the fit."""
+    """Errors: for each `metric`, the median `before`, and `after` on rows left out of the fit."""
     ranges: dict[str, float]
     """Ranges: the factors of the new 80% ranges."""
     moved: list[dict[str, Any]]
-    """Moved: the coefficients that changed by over 3%."""
+    """Moved: each `coefficient` that changed by over 3%, with its `meaning`, its `unit`, the
+    `scope` where it applies, and its value `before` and `after`."""
     warnings: list[str]
     """Warnings: the rows that were left out, and a likelier device."""
