@@ -136,7 +136,7 @@ def _add_device(record: dict[str, Any]) -> None:
     if known and known.id != record["id"]:
         raise InputError(
             f"id: {record['id']!r} is a name of the catalog's {known.name}. Give your device "
-            f"another id, or give {known.id} to change that one's figures."
+            f"another id, or give {known.id!r} to change that one's figures."
         )
     device = catalog.extended([record]).find(record["id"])
     _add(f"device {device.id}", [record], hardware=device.id)

@@ -35,7 +35,7 @@ def _unknown_names(known: Collection[str]) -> bool:
     """A misspelt name would leave its input at the default, and so give another answer."""
     names = [n for n in state.scenario() if n not in known and not n.startswith(_TRACKERS)]
     for name in names[:10]:
-        similar = "".join(f" Did you mean {each}?" for each in nearest(name, known, 1))
+        similar = "".join(f" Did you mean {each!r}?" for each in nearest(name, known, 1))
         text.notice(f"The link has {name[:60]!r}, which is not an input.{similar}", "bad")
     if names:
         drop = partial(state.update, dict.fromkeys(names))

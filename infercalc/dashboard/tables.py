@@ -8,8 +8,10 @@ import pandas as pd
 import streamlit as st
 
 from infercalc import formatting
-from infercalc.dashboard import inputs
+from infercalc.dashboard import inputs, labels
+from infercalc.dashboard.workspace import file_name
 from infercalc.export import to_csv
+from infercalc_calc.engines import engines
 
 Rows = Sequence[Mapping[str, Any]]
 MAX_ROWS_SHOWN, ROWS_WITHOUT_SCROLLING = 2000, 18
@@ -59,7 +61,7 @@ def table(
     `export` is what to download, where `rows` were reshaped for the page.
     """
     shown = rows[:MAX_ROWS_SHOWN]
-    cells = {key: [_cell(row, key) for row in shown] for key in columns}
+    cells = {key: _named(key, [_cell(row, key) for row in shown]) for key in columns}
     cells = {key: column for key, column in cells.items() if any(c is not None for c in column)}
     frame = pd.DataFrame({key: _sortable(key, column) for key, column in cells.items()})
     event: Any = st.dataframe(
@@ -106,6 +108,21 @@ def _cell(row: Mapping[str, Any], key: str) -> Any:
         return 100 * row[key]
     unpriced = key == "provider" and row.get("usd_per_device_hour", 0) is None
     return formatting.NO_PRICE if unpriced else row.get(key)
+
+
+def _named(key: str, cells: list[Any]) -> list[Any]:
+    """Devices, engines and uploads go by their names, as they do in sentences."""
+    if key in ("error", "note"):
+        names = {cell: labels.in_page_words(cell) for cell in set(cells) if cell}
+    elif key == "model":
+        names = {cell: file_name(cell) for cell in set(cells) if cell}
+    elif key == "hardware":
+        names = dict(labels.known_devices())
+    elif key == "engine":
+        names = {name: engine.title for name, engine in engines().items()}
+    else:
+        return cells
+    return [names.get(cell, cell) for cell in cells]
 
 
 def _sortable(key: str, cells: list[Any]) -> Any:

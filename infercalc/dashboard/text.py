@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import streamlit as st
 
+from infercalc.dashboard.labels import in_page_words
 from infercalc.words.working import Step
 from infercalc_intake.errors import InputError
 
@@ -44,7 +45,7 @@ def _tag(name: str, style: str, words: str) -> str:
 
 
 def answer(sentence: str, tone: Tone = "good") -> None:
-    st.html(_tag("p", f"ic-answer ic-{tone}", sentence))
+    st.html(_tag("p", f"ic-answer ic-{tone}", in_page_words(sentence)))
 
 
 def heading(title: str, explanation: str = "") -> None:
@@ -60,7 +61,7 @@ def notice(words: str, tone: Tone = "info") -> None:
 
 
 def notices(lines: Iterable[str], tone: Tone = "warning") -> None:
-    if body := "".join(_tag("p", "", line) for line in lines):
+    if body := "".join(_tag("p", "", in_page_words(line)) for line in lines):
         role = "alert" if tone == "bad" else "status"
         st.html(f'<div class="ic-notice ic-{tone}" role="{role}">{body}</div>')
 

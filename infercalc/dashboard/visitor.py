@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import streamlit as st
 
 from infercalc.dashboard.access import is_trusted
 from infercalc.dashboard.link import Values
-from infercalc.dashboard.text import Tone
 from infercalc.dashboard.workspace import Workspace, workspace_of
 from infercalc_calc.model.sources import hub
+
+if TYPE_CHECKING:
+    from infercalc.dashboard.text import Tone
 
 COOKIE = "infercalc_browser"
 
@@ -31,7 +33,7 @@ class Message(NamedTuple):
     """What an action came to. It stays until the question changes or another one replaces it."""
 
     words: str
-    tone: Tone
+    tone: "Tone"
     choices: tuple[Choice, ...] = ()
     hides_answer: bool = False
 
@@ -62,7 +64,7 @@ class Visitor:
     memo: dict[str, tuple[object, Any]] = field(default_factory=dict)
     lock: threading.RLock = field(default_factory=threading.RLock)  # runs can overlap
 
-    def tell(self, words: str, tone: Tone = "good", *choices: Choice) -> None:
+    def tell(self, words: str, tone: "Tone" = "good", *choices: Choice) -> None:
         self.messages.append(Message(words, tone, choices))
 
 

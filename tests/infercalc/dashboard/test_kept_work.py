@@ -31,7 +31,7 @@ def test_the_bill_outlasts_a_reload_a_typo_a_scenario_and_starting_again(app):
     page = app("Plan", PLAN).upload("Scenario", "two.json", scenario(a=1, b=2))
     assert bill(page.open()) == ["a", "b"]
     assert bill(page.type("Requests/s, whole fleet", "2o")) == ["a", "b"]
-    assert "rate" in page.errors
+    assert "'2o'" in page.errors
     assert bill(page.upload("Scenario", "one.json", scenario(c=3))) == ["a", "b"]
     assert bill(page.upload("Scenario", "more.json", scenario(a=1, b=4))) == ["a", "b", "b 1"]
     assert bill(page.press("Start again")) == ["a", "b", "b 1"]
@@ -52,7 +52,8 @@ def test_the_ticked_plan_is_the_one_added(app, all_plans):
     ticked = {"view.plan": "/".join(str(plan[name]) for name in setup)}
     page = app("Plan", {f"plan.{name}": str(value) for name, value in given.items()} | ticked)
     [row] = page.press("Add to a bill").table("workload").to_dict("records")
-    assert (row["hardware"], row["devices"]) == (plan["hardware"], plan["devices"])
+    assert row["hardware"] == infercalc.hardware(plan["hardware"])["name"]
+    assert row["devices"] == plan["devices"]
     assert usd(row["usd_per_hour"]) == usd(plan["usd_per_hour"])
 
 
@@ -186,7 +187,7 @@ def test_an_import_refuses_a_run_that_cannot_be_true(app, slow_runs, trusted):
     page = import_file(app("Measure", OWN_RUNS, trusted=trusted), slow_runs + too_fast)
     assert "Added 4 measurements" in page.told
     assert "1 not added" in page.errors
-    assert "refused: tpot_ms of 1 needs" in page.errors
+    assert "refused: a TPOT of 1 ms needs" in page.errors
 
 
 def test_a_stored_run_that_cannot_be_true_is_marked_and_never_calibrates(app, slow_runs):

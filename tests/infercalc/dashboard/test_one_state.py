@@ -188,7 +188,7 @@ def test_every_input_of_plan_counts_in_a_link(app):
 
 def test_a_misspelt_name_in_a_link_gets_no_answer(app):
     page = app("Size", {"concurency": "64", "utm_source": "mail"})
-    assert "Did you mean concurrency?" in page.errors
+    assert "Did you mean 'concurrency'?" in page.errors
     assert not page.answer
     assert "With 32 users" in page.press("Drop it").answer
 

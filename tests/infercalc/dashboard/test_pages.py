@@ -9,6 +9,8 @@ import pytest
 
 import infercalc
 from infercalc.dashboard import frame, measuring
+from infercalc.dashboard.labels import in_page_words
+from infercalc.dashboard.visitor import serving
 
 LLAMA, LARGE = "meta-llama/Llama-3.1-8B-Instruct", "meta-llama/Llama-3.1-70B-Instruct"
 SMALL_PLAN = {"plan.rate": "20", "plan.tpot_ms": "50", "plan.hardware": "h100-sxm,l40s"}
@@ -35,12 +37,12 @@ def test_each_page_opens_answered_with_a_command_that_runs(app, cli, title):
 @pytest.mark.parametrize(
     ("title", "link", "says"),
     [
-        ("Size", {"concurrency": "-3"}, "concurrency"),
+        ("Size", {"concurrency": "-3"}, "Users at once: "),
         ("Size", {"tp": "3"}, "Use one of: 1, 2, 4"),
         ("Size", {"hardware": "a100"}, "ambiguous"),
         ("Size", {"model": "no such thing"}, "not a preset"),
         ("Size", {"load": "sideways"}, "Choose from"),
-        ("Plan", {"plan.rate": "fast"}, "rate"),
+        ("Plan", {"plan.rate": "fast"}, "Requests/s, whole fleet: "),
         ("Plan", {"plan.rate": "1", "plan.hardware": "h100-sxm,nope"}, "'nope' is not known"),
         ("Plan", {**SMALL_PLAN, "view.curve": "x"}, "view.curve"),
         ("Compare", {"with_engine": "steam"}, "'steam' is not known"),
@@ -82,7 +84,9 @@ def test_no_value_in_a_link_raises(app, title):
 )
 def test_size_answers_every_kind_of_scenario(app, cli, link):
     page = app("Size", link)
-    assert page.answer.strip() == cli(*shlex.split(page.command)[1:], "--json").json()["verdict"]
+    verdict = cli(*shlex.split(page.command)[1:], "--json").json()["verdict"]
+    with serving(page.guest):
+        assert page.answer.strip() == in_page_words(verdict)
 
 
 def test_a_model_that_does_not_fit_is_offered_a_remedy(app):
@@ -234,7 +238,7 @@ def test_published_plots_are_called_in_sample(app):
     assert "This plot is in-sample" in page.words()
     errors, runs = (each.value for each in page.test.dataframe)
     assert {"Setups held out", "In-sample, the runs above"} <= set(errors["test"])
-    assert set(zip(runs["hardware"], runs["engine"], strict=True)) == {("h100-sxm", "vllm")}
+    assert set(zip(runs["hardware"], runs["engine"], strict=True)) == {("H100 SXM", "vLLM")}
 
 
 def test_without_torch_measure_says_how_to_get_it(app, monkeypatch):
