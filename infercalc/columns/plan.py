@@ -124,7 +124,7 @@ def _row(
 ) -> Row:
     question, demand, facts = search.question, search.demand, replica_facts(priced)
     found = [*warnings, *load_warnings(replica.pop("flags"))]
-    if option.pace:  # a job is meant to keep its replicas full
+    if option.pace or not question.replicas:  # its range says what the slow end would take
         found = [each for each in found if each not in load_warnings(Doubt.NEAR_OVERLOAD)]
     share = replica.pop("input_share")
     if question.replica_rate and not _meets(search, replica):

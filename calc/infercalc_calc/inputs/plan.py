@@ -72,6 +72,11 @@ class Targets(Inputs):
     spare_replicas: Annotated[Count, Field(ge=0, le=10_000)] = 0
     """Spare replicas: those beyond the need, to stand in for failed ones. A fleet with spares
     has two hosts or more."""
+
+
+class KnownFleet(Inputs):
+    """What you know of the fleet."""
+
     replicas: Devices | None = None
     """Replicas to judge: a fleet of so many, spares included, in place of the search for one."""
     replica_rate: Rate | None = None
@@ -181,6 +186,7 @@ class PlanInputs(
     EngineSettings,
     SearchSpace,
     Failures,
+    KnownFleet,
     Targets,
     RequestShape,
     Job,

@@ -16,6 +16,7 @@ _PINNED = (
     *("model", "hardware", "engine", "engine_version", "weight_dtype", "kv_dtype"),
     *("tp", "pp", "ep", "dp", "gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens"),
 )
+_WITHOUT_DRAFTS = {"draft_tokens": 0, "accept_length": None}
 
 
 class Sizing(NamedTuple):
@@ -50,7 +51,7 @@ def _planned_rate(
     A replica at half the predicted speed is the predicted one on a clock that runs at half speed:
     it meets twice the rate, and half the targets.
     """
-    replica = ReplicaInputs.among(setup) | {"draft_tokens": 0, "max_model_len": None}
+    replica = ReplicaInputs.among(setup) | _WITHOUT_DRAFTS | {"max_model_len": None}
     batch = {"concurrency": max(round(busy.batch), 1)}
     predicted = estimate_in(context, replica | busy.lengths() | batch)
     tpot_ms = busy.times().get("tpot_ms")

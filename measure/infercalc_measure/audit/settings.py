@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from infercalc_calc.inputs.kinds import Milliseconds, Name, Pairs, Rate, Tokens
+from infercalc_calc.inputs.kinds import Name, Pairs, Rate, Tokens
+from infercalc_calc.inputs.plan import Targets
 from infercalc_intake.declarations import Inputs
-from infercalc_intake.values import Count, Number
+from infercalc_intake.values import Number
 
 YEAR_S = 366 * 86_400
 
@@ -41,21 +42,11 @@ class RequestHints(Inputs):
     """Requests/s: or the requests that all the replicas served each second."""
 
 
-class Goals(Inputs):
+class Goals(Targets):
     """Targets and margins."""
 
-    ttft_ms: Milliseconds | None = None
-    """TTFT target: as in a plan."""
-    tpot_ms: Milliseconds | None = None
-    """TPOT target: as in a plan."""
-    latency_ms: Milliseconds | None = None
-    """Latency target: as in a plan."""
     percentile: Annotated[Number, Field(ge=50, le=99.9)] = 95
     """Percentile: that of requests which must meet the targets."""
-    headroom: Annotated[Number, Field(ge=0, le=4)] = 0.1
-    """Headroom: traffic above the peak that must still meet the targets. 0.1 is 10%."""
-    spare_replicas: Annotated[Count, Field(ge=0, le=10_000)] = 0
-    """Spare replicas: those beyond the need, to stand in for failed ones."""
 
     @property
     def targets(self) -> dict[str, float]:

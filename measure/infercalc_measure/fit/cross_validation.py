@@ -19,6 +19,7 @@ PAIR_FOLDS = 10
 TIERS: tuple[Basis, ...] = ("measured nearby", "extrapolated", "unmeasured")
 LEAST_WIDENING = 1.15  # of a range's logarithm, from one tier to the next
 FEWEST_FOR_A_RANGE = 20
+SAME_PUBLISHER = {"dgx-spark-arena": "devreng"}  # one repository, under two names in the data
 Tick = Callable[[], None]
 
 
@@ -44,7 +45,7 @@ def pair_folds(rows: Rows, count: int = PAIR_FOLDS) -> Index:
 
 
 def publisher_folds(rows: Rows) -> Index:
-    return deal([each.source for each in rows.measurements])
+    return deal([SAME_PUBLISHER.get(each.source or "", each.source) for each in rows.measurements])
 
 
 def vendor_folds(rows: Rows) -> Index:

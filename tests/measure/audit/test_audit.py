@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 import infercalc
 from infercalc import InputError
 from infercalc.results.audit import Audit
+from tests.manual import GUIDES, commands
 
 MODEL = "meta-llama/Llama-3.1-8B-Instruct"
 MINUTE = {"hardware": "h100-sxm", "duration_s": 60}
@@ -284,3 +285,12 @@ def test_scrapes_as_people_save_them(vllm, saved):
 def test_bad_input(vllm, sources, flags, complaint):
     with pytest.raises(InputError, match=complaint):
         infercalc.audit(sources(*around(vllm(), 60)), **MINUTE | flags)
+
+
+def test_the_guide_to_checking_a_server_works(vllm, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, scrape in zip(("before.txt", "after.txt"), around(vllm(), 3000), strict=True):
+        (tmp_path / name).write_bytes(scrape)
+    audited, calibrated, planned = (cli(*words) for words in commands(GUIDES / "check-a-server.md"))
+    assert (audited.code, calibrated.code, planned.code) == (0, 0, 0)
+    assert "10 requests/s" in planned.out

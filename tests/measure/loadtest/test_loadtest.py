@@ -7,6 +7,7 @@ import pytest
 
 import infercalc
 from infercalc_calc.model.load import load_model
+from tests.manual import GUIDES, commands
 
 SMALL = {"hardware": "instant", "input_tokens": 105, "output_tokens": 8}
 FLAGS = ("--hardware", "instant", "--input-tokens", 105, "--output-tokens", 8)
@@ -199,3 +200,10 @@ def test_a_real_llama_server(llama_server, path, load):
     assert (row["error_rate"], row["cached_share"]) == (0, 0)
     assert row["latency_ms"] == pytest.approx(row["ttft_ms"] + 7 * row["tpot_ms"])
     assert row["mbu"] > 0
+
+
+def test_the_load_test_of_the_guide_to_calibrating_works(mock, cli):
+    """Shorter, and against a server that answers at once."""
+    name, _, *flags = commands(GUIDES / "calibrate.md")[0]
+    run = cli(name, mock.url, *flags, "--hardware", "instant", "--duration-s", 1, "--json")
+    assert [row["rate"] for row in run.json()] == [3, 10, 17]
