@@ -1,8 +1,9 @@
 """One replica against changes to it, a row for each."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Any, Unpack, cast
 
 from infercalc import formatting as show
@@ -25,12 +26,15 @@ from infercalc_calc.whatif.changes import Change, changes
 from infercalc_calc.whatif.drafting import least_acceptance, stops_paying_at
 from infercalc_calc.whatif.no_cache import without_cache
 from infercalc_calc.whatif.pools import prefill_workers_needed
+from infercalc_intake.errors import InputError
 from infercalc_intake.values import validated
 
 Row = dict[str, Any]
 
 COMPARED = ("ttft_ms", "tpot_ms", "output_tok_s", "usd_per_m_output_tokens")
 MANY_WORKERS = 1000
+MOST_COMBINED = 200
+_NEIGHBOURS = ("model", "hardware", "engine")
 _ENDS = ("", "_low", "_high")
 _KEPT = (*Headline.__annotations__, "cannot_start")
 
@@ -45,8 +49,10 @@ def compare(
 ) -> list[ComparisonRow]:
     """A baseline, which takes the inputs of `estimate`, and then a row for each change to it.
 
-    `with_model`, `with_hardware` and the like name further changes. Each `_ratio` is a row's
-    figure ÷ the baseline's, and `backed` is false where no measurement backs the row.
+    `with_model`, `with_hardware` and the like name further changes. The precisions in
+    `with_weight_dtype` and `with_kv_dtype` are also `combined` with those, and with each other.
+    Each `_ratio` is a row's figure ÷ the baseline's, and `backed` is false where no measurement
+    backs the row.
     """
     given = {**inputs, "model": model, "hardware": hardware}
     return cast(list[ComparisonRow], compare_in(make_context(profile, catalog), given))
@@ -57,7 +63,8 @@ def compare_in(context: Context, inputs: Mapping[str, Any]) -> list[Row]:
     asked = validated(CompareInputs, {name: v for name, v in inputs.items() if v is not None})
     given = asked.model_dump(include=set(EstimateInputs.model_fields))
     base, load = deploy(asked, context), deploy_under_load(asked, context).workload
-    every = [Change("baseline", "baseline", {}), *changes(asked, base, load, context)]
+    alone = changes(asked, base, load, context)
+    every = [Change("baseline", "baseline", {}), *alone, *_combined(context, asked, load, alone)]
     if uncovered := _left_uncalibrated(context, given, every):
         rows = compare_in(replace(context, profile=shipped_profile()), inputs)
         rows[0]["note"] = " ".join(filter(None, (_on_one_footing(uncovered), rows[0]["note"])))
@@ -66,7 +73,36 @@ def compare_in(context: Context, inputs: Mapping[str, Any]) -> list[Row]:
     baseline = rows[0]
     if baseline["tpot_ms"] and not asked.prefill_workers:
         rows += [_pools(context, given, base, load), _no_cache(context, baseline, base, load)]
-    return [plain(row | _ratios(row, baseline)) for row in rows]
+    return [plain(row | _per_device(row) | _ratios(row, baseline)) for row in rows]
+
+
+def _combined(
+    context: Context, asked: CompareInputs, load: Workload, alone: list[Change]
+) -> Iterator[Change]:
+    """Each precision that was named, on each other model, device and engine.
+
+    Narrower weights may fit in fewer devices, so each of those gets its layout anew.
+    """
+    weights, caches = (
+        [None, *(each for each in alone if each.kind == kind and getattr(asked, f"with_{kind}"))]
+        for kind in ("weight_dtype", "kv_dtype")
+    )
+    mixes = [list(filter(None, pair)) for pair in product(weights, caches)][1:]
+    neighbours = sum(each.kind in _NEIGHBOURS for each in alone)
+    if len(mixes) * neighbours > MOST_COMBINED:
+        raise InputError(
+            f"These choices make over {MOST_COMBINED} combinations. Name fewer devices, models, "
+            "engines or precisions."
+        )
+    for mix in mixes:
+        title = ", ".join(each.title for each in mix)
+        precision = {name: value for each in mix for name, value in each.inputs.items()}
+        if len(mix) > 1:
+            yield Change("combined", title, precision)
+        narrowed = asked.model_copy(update=precision)
+        for other in changes(narrowed, deploy(narrowed, context), load, context):
+            if other.kind in _NEIGHBOURS:
+                yield Change("combined", f"{other.title}, {title}", precision | other.inputs)
 
 
 def _left_uncalibrated(context: Context, given: Row, every: list[Change]) -> list[str]:
@@ -202,6 +238,10 @@ def _unbacked(
         "basis": "unmeasured",
         "warnings": ["No measurement backs this what-if."],
     }
+
+
+def _per_device(row: Row) -> Row:
+    return {"output_tok_s_per_device": row["output_tok_s"] and row["output_tok_s"] / row["devices"]}
 
 
 def _ratios(row: Row, baseline: Row) -> Row:

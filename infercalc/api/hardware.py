@@ -45,6 +45,9 @@ def _price(offers: Sequence[Offer]) -> dict[str, Any]:
         "provider": cheapest.get("provider"),
         "instance": cheapest.get("instance"),
         "price_kind": cheapest.get("kind"),
+        "region": cheapest.get("region"),
+        "term_months": cheapest.get("term_months"),
+        "upfront": cheapest.get("upfront"),
         "price_as_of": cheapest.get("as_of"),
         "price_source": cheapest.get("source"),
     }

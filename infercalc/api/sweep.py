@@ -38,6 +38,9 @@ def sweep(
     Any input of `estimate` may be a list, a range or an array, and every combination is
     estimated; the last one given varies fastest. Or `rows` is a CSV file or a DataFrame with a
     scenario a row, whose gaps the other inputs fill.
+
+    `frontier` marks the best trades of `output_tok_s_per_device` against `user_tok_s`: the rows
+    that carry their load, and that no other row of the same model and lengths beats in both.
     """
     context = make_context(profile, catalog)
     if rows is None:

@@ -17,7 +17,7 @@ from infercalc_measure.compare import compare
 from infercalc_measure.fit.accuracy import error_summary
 from infercalc_measure.measurement import Measurement
 from infercalc_measure.published import ACCURACY, published
-from infercalc_measure.rows import METRICS, to_rows
+from infercalc_measure.rows import METRICS, Rows, to_rows
 
 
 def validate(
@@ -56,16 +56,29 @@ def validate_in(
     usable = [run for run, row in zip(chosen, results, strict=True) if "error" not in row]
     rows = to_rows(usable, context)
     predicted = [row for row in results if "error" not in row]
-    errors = np.array([[row[f"{name}_error"] for name in METRICS] for row in predicted], float)
     fitted = {row.id for row in published()}
     return {
         "profile": context.profile.name,
         "in_sample": any(row.id in fitted for row in chosen),
-        "errors": error_summary(rows, np.log1p(errors)) if predicted else [],
+        "errors": _errors(rows, predicted) if predicted else [],
         "cross_validated": json.loads(ACCURACY.read_text(encoding="utf-8")),
         "rows": results,
         "warnings": warnings,
     }
+
+
+def _errors(rows: Rows, predicted: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Group by group, with MBU first. It is summarised in the place of the TPOT that gives it."""
+
+    def summary(names: Sequence[str]) -> list[dict[str, Any]]:
+        errors = np.array([[row[f"{name}_error"] for name in names] for row in predicted], float)
+        return error_summary(rows, np.log1p(errors))
+
+    mbu = [row for row in summary(["mbu"] * len(METRICS)) if row["metric"] == "tpot_ms"]
+    speeds = summary(METRICS)
+    groups = [row["group"] for row in speeds]
+    found = [*(row | {"metric": "mbu"} for row in mbu), *speeds]
+    return sorted(found, key=lambda row: groups.index(row["group"]))
 
 
 def _matching(

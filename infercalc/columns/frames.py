@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, create_model
 
 from infercalc import __version__
+from infercalc.columns.frontier import on_frontier
 from infercalc.columns.replica import replica_echo, replica_facts
 from infercalc.export import LIST_SEPARATOR
 from infercalc.words.warnings import load_warnings, setup_warnings
@@ -132,7 +133,10 @@ def _estimates(
     }
     users = np.asarray(workload.concurrency).astype(np.int32)
     columns["concurrency"] = pd.arrays.IntegerArray(users, np.asarray(workload.load > Load.CLOSED))
-    return pd.DataFrame(columns, copy=False)
+    columns["output_tok_s_per_device"] = columns["output_tok_s"] / columns["devices"]
+    frame = pd.DataFrame(columns, copy=False)
+    frame["frontier"] = on_frontier(frame)
+    return frame
 
 
 def _traffic(name: str, column: Coded | None, failures: Failures) -> Array:

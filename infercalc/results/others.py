@@ -19,6 +19,9 @@ class ComparisonRow(Headline):
     """Cannot start: as in an estimate."""
     replicas: int
     """Replicas: the devices, the throughput and the bill are those of all together."""
+    output_tok_s_per_device: float | None
+    """Tokens/s a device: the throughput ÷ the devices. A sweep has it too, and its `frontier` is
+    true where no other row of the same model and lengths beats both this and `user_tok_s`."""
     ttft_ms_ratio: float | None
     """× baseline: the row's figure ÷ the baseline's."""
     tpot_ms_ratio: float | None
@@ -100,6 +103,7 @@ class MeasurementRow(TypedDict, total=False):
     """Error: predicted ÷ measured − 1."""
     tpot_ms_error: float | None
     output_tok_s_error: float | None
+    mbu_error: float | None
     kv_tokens: int | None
     """Logged memory: in the row of a start-up log, with the prediction and the error of each."""
     predicted_kv_tokens: int | None

@@ -94,7 +94,11 @@ def _as_measured(rows: Rows, predicted: Columns) -> Columns:
 def _results(rows: Rows) -> list[dict[str, Any]]:
     predicted = _as_measured(rows, predicted_columns(rows))
     mbu, derived = measured_mbu(rows, predicted)
-    columns = {"mbu": mbu, "predicted_mbu": predicted["mbu"]}
+    columns = {
+        "mbu": mbu,
+        "predicted_mbu": predicted["mbu"],
+        "mbu_error": predicted["mbu"] / mbu - 1,
+    }
     for metric, observed in zip(METRICS, rows.observed.T, strict=True):
         for end in ("", "_low", "_high"):
             columns[f"predicted_{metric}{end}"] = predicted[metric + end]

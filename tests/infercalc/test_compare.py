@@ -89,6 +89,26 @@ def test_a_larger_model_gets_a_layout_that_holds_it():
     assert other["tpot_ms"]
 
 
+def test_three_devices_at_two_precisions_are_six_rows():
+    asked = {"with_hardware": "h200-sxm,l40s", "with_weight_dtype": "bf16,fp8", "tp": 2}
+    kinds = ("baseline", "hardware", "weight_dtype", "combined")
+    rows = [r for r in infercalc.compare(LARGE, "h100-sxm", **BASE, **asked) if r["kind"] in kinds]
+    grid = {(row["hardware"], row["weight_dtype"]): row for row in rows}
+    assert len(rows) == len(grid) == 6
+    assert grid["l40s", "fp8"]["change"] == "l40s, fp8 weights"
+    assert grid["l40s", "fp8"]["devices"] < grid["l40s", "bf16"]["devices"]
+    for (hardware, weights), row in grid.items():
+        layout = {"tp": row["tp"], "pp": row["pp"]}
+        one = estimate(model=LARGE, hardware=hardware, weight_dtype=weights, **layout)
+        assert row["output_tok_s_per_device"] == pytest.approx(one["output_tok_s"] / one["devices"])
+
+
+def test_too_many_combinations_are_refused():
+    devices = [device["id"] for device in infercalc.hardware()[:30]]
+    with pytest.raises(infercalc.InputError, match="over 200 combinations"):
+        compare(with_hardware=devices, with_weight_dtype="fp8,int4,int8", with_kv_dtype="fp8")
+
+
 def test_an_own_price_stays_with_its_device():
     found = compare(usd_per_device_hour=0.01, with_hardware="mi300x")
     assert found["hardware"]["usd_per_hour"] == estimate(hardware="mi300x")["usd_per_hour"]

@@ -24,7 +24,33 @@ def test_a_sweep_agrees_with_single_estimates():
         one = infercalc.estimate(row["model"], "h100-sxm", **{name: row[name] for name in axes})
         assert row.pop("warnings") == " | ".join(one["warnings"])
         assert row.pop("error") is None
+        assert row.pop("output_tok_s_per_device") == pytest.approx(one["output_tok_s"] / row["tp"])
+        del row["frontier"]
         assert row == pytest.approx({name: one[name] for name in row})
+
+
+def test_the_frontier_is_what_no_row_of_the_same_work_beats():
+    """Users beyond `max_num_seqs` repeat a point, and a repeated value repeats a whole curve."""
+    frame = infercalc.sweep(
+        model="Qwen/Qwen3-8B",
+        hardware=["h100-sxm", "h100-sxm", "l4", "nope"],
+        tp=[1, 2],
+        max_num_seqs=64,
+        input_tokens=[256, 4096],
+        concurrency=[1, 8, 64, 100, 5000],
+    )
+    rows = frame[frame["error"].isna()].to_dict("records")
+    for row in rows:
+        own = row["user_tok_s"], row["output_tok_s_per_device"]
+        rivals = {
+            (each["user_tok_s"], each["output_tok_s_per_device"])
+            for each in rows
+            if each["fits"] and each["input_tokens"] == row["input_tokens"]
+        } - {own}
+        beaten = any(user >= own[0] and device >= own[1] for user, device in rivals)
+        assert row["frontier"] == (row["fits"] and not beaten)
+    assert 8 <= frame["frontier"].sum() < frame["fits"].sum()
+    assert not infercalc.sweep(model="Qwen/Qwen3-32B", hardware="l4")["frontier"].any()
 
 
 @pytest.mark.parametrize(
