@@ -11,6 +11,7 @@ from functools import cache, lru_cache
 
 from infercalc.dashboard import uploads
 from infercalc.dashboard.visitor import visitor
+from infercalc.dashboard.workspace import file_name
 from infercalc.results.estimate import Estimate
 from infercalc_calc.inputs.estimate import CompareInputs
 from infercalc_calc.inputs.plan import PlanInputs, PlanOptions
@@ -102,6 +103,11 @@ def known_devices() -> Mapping[str, str]:
         return _remembered_names(uploads.catalog())
     except InputError:  # the stored catalog is damaged, and the message about it must still show
         return _remembered_names(shipped_catalog())
+
+
+def model_name(model: str) -> str:
+    """Without its owner, or the folder that holds its config."""
+    return re.split(r"[/\\]", file_name(model))[-1]
 
 
 def declared_labels(*groups: type) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Compare: models, hardware, precisions and what-ifs, side by side."""
+"""Compare: devices, precisions and models in one table, and the frontier that they make."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -8,15 +8,19 @@ import streamlit as st
 
 from infercalc import formatting as form
 from infercalc.api.compare import compare_in
-from infercalc.dashboard import inputs, replica, state, tables, text, uploads
+from infercalc.api.curves import curves_in
+from infercalc.dashboard import inputs, labels, replica, state, tables, text, uploads
+from infercalc.dashboard.charts import compare as charts
 from infercalc.dashboard.charts.base import draw
-from infercalc.dashboard.charts.compare import ranges
 from infercalc.results import headings
-from infercalc.words.estimate import with_range
+from infercalc.results.estimate import Echo
+from infercalc.words.estimate import plural, with_range
 from infercalc_calc.engines import engines
 from infercalc_calc.estimate.deploy import Context
 from infercalc_calc.inputs.estimate import CompareInputs, EstimateInputs
 from infercalc_calc.model.precision import KV_DTYPES, WEIGHT_DTYPES
+
+Row = Mapping[str, Any]
 
 _WITH = tuple(
     name for name in CompareInputs.model_fields if name not in EstimateInputs.model_fields
@@ -24,16 +28,16 @@ _WITH = tuple(
 NAMES = (*_WITH, "view.figure")
 sidebar = replica.show
 
-_ASKED_BY = {
+_FOLDED = tuple(name for name in _WITH if name not in ("with_hardware", "with_weight_dtype"))
+_ALWAYS_CHOSEN = ("baseline", "model", "hardware", "engine", "combined")
+_CHOSEN_BY = {
     "weight_dtype": "with_weight_dtype",
     "kv_dtype": "with_kv_dtype",
     "prefix_caching": "with_prefix_share",
     "speculation": "with_draft_tokens",
-    "model": "with_model",
-    "hardware": "with_hardware",
-    "engine": "with_engine",
 }
-"""The input that asks for each kind of row. Other rows are what-ifs that every comparison has."""
+"""Unless these inputs ask for them, such rows are among the what-ifs that every comparison has."""
+_DWARFS_THE_OTHERS = "no_kv_cache"
 _FIGURES = {
     "usd_per_m_output_tokens": ("Cost", "USD a million output tokens"),
     "output_tok_s": ("Throughput", "Output tokens/s"),
@@ -41,11 +45,13 @@ _FIGURES = {
     "ttft_ms": ("TTFT", "TTFT, ms"),
 }
 _COLUMNS = {
-    "change": "Change",
+    "setup": "Setup",
     "carries": "Carries the load",
-    **headings("devices", "max_concurrency", "ttft_ms", "tpot_ms", "output_tok_s"),
-    **headings("usd_per_m_output_tokens", "usd_per_m_output_tokens_ratio", "usd_per_hour"),
-    **headings("provider", "backed"),
+    **headings("devices", "usd_per_m_output_tokens"),
+    "usd_per_m_output_tokens_ratio": "Cost × baseline",
+    "output_tok_s_per_device": "Tokens/s a GPU",
+    "user_tok_s": "Tokens/s a user",
+    **headings("ttft_ms", "tpot_ms", "max_concurrency", "usd_per_hour", "provider", "backed"),
 }
 
 
@@ -53,15 +59,20 @@ def show(context: Context) -> None:
     headline = st.container()
     _choices(context)
     given = replica.replica_inputs() | uploads.with_file_names(state.pick(_WITH))
-    marked: tables.Rows = []
+    chosen: tables.Rows = []
     with headline, text.reporting():
-        asked = given, context.find_model(given["model"]), uploads.named_by("with_model")
-        rows = uploads.remembered("compare", asked, lambda: compare_in(context, given))
+        with st.spinner("Comparing"):
+            asked = given, context.find_model(given["model"]), uploads.named_by("with_model")
+            rows = uploads.remembered("compare", asked, lambda: compare_in(context, given))
         marked = [_marked(context, row) for row in rows]
-        tone: text.Tone = "good" if marked[0]["carries"] == "yes" else "bad"
-        text.answer(_verdict(context, marked), tone)
-    if marked:
-        _side_by_side(marked, rows)
+        chosen = _named([row for row in marked if _is_chosen(row)])
+        text.answer(_verdict(chosen), "good" if chosen[0]["carries"] == "yes" else "bad")
+    if chosen:
+        text.heading("Side by side", f"Predictions, all {_load(chosen[0])}.")
+        tables.table(chosen, _COLUMNS, "compare", export=rows)
+        _remarks(chosen)
+        _frontier(context, chosen)
+        _what_ifs(chosen, [row | {"setup": row["change"]} for row in marked if not _is_chosen(row)])
     text.command(["compare"], given | uploads.flags())
 
 
@@ -71,15 +82,19 @@ def _choices(context: Context) -> None:
     with left:
         inputs.several("with_hardware", replica.device_titles(context), "None")
     with right:
+        inputs.several("with_weight_dtype", WEIGHT_DTYPES, "Only the baseline's")
+    with inputs.fold("Other models, engines and caches", *_FOLDED):
         inputs.several("with_model", replica.model_titles(), "None", accept_new_options=True)
-    with inputs.fold("Other engines, precisions and what-ifs", *_WITH[2:]):
-        inputs.several("with_engine", list(engines()), "None")
-        inputs.several("with_weight_dtype", WEIGHT_DTYPES, "The usual ones")
-        inputs.several("with_kv_dtype", KV_DTYPES, "The usual ones")
+        inputs.several("with_engine", {n: each.title for n, each in engines().items()}, "None")
+        inputs.several("with_kv_dtype", KV_DTYPES, "Only the baseline's")
         inputs.entries("with_prefix_share", "with_draft_tokens")
 
 
-def _marked(context: Context, row: Mapping[str, Any]) -> dict[str, Any]:
+def _is_chosen(row: Row) -> bool:
+    return row["kind"] in _ALWAYS_CHOSEN or _CHOSEN_BY.get(row["kind"]) in state.scenario()
+
+
+def _marked(context: Context, row: Row) -> dict[str, Any]:
     """A row that cannot carry the load says why, and shows no figure that could pass for a win."""
     if row["cannot_start"]:
         reason = "cannot start"
@@ -91,23 +106,62 @@ def _marked(context: Context, row: Mapping[str, Any]) -> dict[str, Any]:
         reason = "overloaded" if row["tpot_ms"] else "cannot run"
     else:
         return {**row, "carries": "yes"}
-    figures = [name for name in row if name.startswith(tuple(_FIGURES))]
+    figures = [name for name in row if name.startswith((*_FIGURES, "user_tok_s"))]
     return {**row, **dict.fromkeys(figures), "carries": reason}
 
 
-def _verdict(context: Context, rows: tables.Rows) -> str:
+def _named(rows: tables.Rows) -> list[dict[str, Any]]:
+    """Each with its `device` and `precision` in words, and device by device.
+
+    A model or an engine is named where it is not the baseline's, and the cache where any differs.
+    """
+    baseline, devices = rows[0], labels.known_devices()
+    has_caches = "with_kv_dtype" in state.scenario()
+    named: dict[object, dict[str, Any]] = {}
+    for row in rows:
+        parts = (
+            row["model"] != baseline["model"] and labels.model_name(row["model"]),
+            devices.get(row["hardware"], row["hardware"]),
+            row["engine"] != baseline["engine"] and engines()[row["engine"]].title,
+            row["kind"] in ("prefix_caching", "speculation") and row["change"],
+        )
+        device = ", ".join(part for part in parts if part)
+        precision = row["weight_dtype"] + f" with {row['kv_dtype']} cache" * has_caches
+        setup = f"{device} in {precision}" + " (baseline)" * (row is baseline)
+        named.setdefault(
+            _identity(row), {**row, "device": device, "precision": precision, "setup": setup}
+        )
+    order = [row["device"] for row in named.values()]
+    return sorted(named.values(), key=lambda row: order.index(row["device"]))
+
+
+def _identity(row: Row) -> tuple[object, ...]:
+    """The baseline's own device may be among the others too, and is then shown once."""
+    return tuple(row[name] for name in Echo.__annotations__)
+
+
+def _load(row: Row) -> str:
+    load = {
+        "static": f"on a batch of {form.count(row['concurrency'])}",
+        "closed": f"with {plural(row['concurrency'] or 0, 'user')} at once",
+        "saturated": "saturated",
+        "open": f"at {form.number(row['rate'])} requests/s",
+    }[row["load"]]
+    lengths = (form.count(row[name]) for name in ("input_tokens", "output_tokens"))
+    return "{}, for {} tokens in and {} out".format(load, *lengths)
+
+
+def _verdict(rows: tables.Rows) -> str:
     baseline = rows[0]
-    device = context.catalog.find(baseline["hardware"]).name
     named = (
-        f"The baseline is {baseline['model']} on {baseline['devices']} × {device}, with "
-        f"{baseline['weight_dtype']} weights"
+        f"The baseline is {baseline['model']} on {baseline['devices']} × {baseline['device']}, "
+        f"with {baseline['weight_dtype']} weights"
     )
     if baseline["carries"] != "yes":
         named += f", and it does not carry this load: {baseline['carries']}"
-    asked = [row for row in rows[1:] if state.scenario().get(_ASKED_BY.get(row["kind"], ""))]
-    if not asked:
-        return f"{named}. Choose other hardware, models or precisions to set beside it."
-    serving = [row for row in (baseline, *asked) if row["carries"] == "yes"]
+    if len(rows) == 1:
+        return f"{named}. Choose other hardware or weights to set beside it."
+    serving = [row for row in rows if row["carries"] == "yes"]
     if not serving:
         return f"{named}. Nor does any of your choices. Try Size or Plan."
 
@@ -115,12 +169,9 @@ def _verdict(context: Context, rows: tables.Rows) -> str:
         if not (known := [row for row in serving if row[key]]):
             return ""
         row = min(known, key=lambda each: each[key])
-        against = row is not baseline and baseline[key]
-        return (
-            f"{title}: {row['change']}, at {with_range(row, key, shown)} {unit}"
-            + f" against the baseline's {shown(baseline[key])}" * bool(against)
-            + ("." if row["backed"] else "; no measurement backs that.")
-        )
+        name = "the baseline" if row is baseline else row["setup"]
+        doubt = "" if row["backed"] else "; no measurement backs that"
+        return f"{title}: {name}, at {with_range(row, key, shown)} {unit}{doubt}."
 
     sentences = (
         f"{named}.",
@@ -130,22 +181,48 @@ def _verdict(context: Context, rows: tables.Rows) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _side_by_side(rows: tables.Rows, export: tables.Rows) -> None:
-    text.heading("Each change alone, against the baseline", "Predictions, with their 80% ranges.")
-    key = inputs.switch("view.figure", "Figure", {k: names[0] for k, names in _FIGURES.items()})
-    drawn = [row for row in rows if row["kind"] != "no_kv_cache"]  # it would dwarf the others
-    if any(row[key] for row in drawn):
-        draw(ranges(drawn, key, _FIGURES[key][1]), "compare")
-    tables.table(rows, _COLUMNS, "compare", export=export)
-    noted = [
-        row for row in rows if row["note"] and (row["carries"] != "does not fit" or row is rows[0])
-    ]
-    text.notices((f"{row['change']}: {row['note']}" for row in noted), "info")
-    changes_by_warning = defaultdict(list)
+def _remarks(rows: tables.Rows, said: tables.Rows = ()) -> None:
+    """Each note and warning once, with the rows that it is about. `said` had theirs already."""
+    text.notices((f"{row['setup']}: {row['note']}" for row in rows if row["note"]), "info")
+    known = {warning for row in said for warning in row["warnings"]}
+    setups_by_warning = defaultdict(list)
     for row in rows:
         for warning in row["warnings"]:
-            changes_by_warning[warning].append(row["change"])
+            if warning not in known:
+                setups_by_warning[warning].append(row["setup"])
     text.notices(
-        warning if len(names) == len(rows) else f"{', '.join(names)}: {warning}"
-        for warning, names in changes_by_warning.items()
+        warning if len(setups) == len(rows) else f"{'; '.join(setups)}: {warning}"
+        for warning, setups in setups_by_warning.items()
     )
+
+
+def _frontier(context: Context, rows: tables.Rows) -> None:
+    if not (setups := [row for row in rows if row["max_concurrency"]]):
+        return
+    curves = uploads.remembered(
+        "curves", setups, lambda: tables.records(curves_in(context, setups))
+    )
+    text.heading(
+        "Tokens/s a GPU against tokens/s a user",
+        "Predicted. Each curve runs from one user, at the right, to as many as the replica holds. "
+        "For one model, no setup beats the frontier in both. A large dot is your load.",
+    )
+    draw(charts.frontier(setups, curves), "frontier")
+    tables.download(curves, "curves", "Download the curves")
+
+
+def _what_ifs(chosen: tables.Rows, others: tables.Rows) -> None:
+    """A link that names a figure was sent for this chart, so it opens the fold."""
+    title = "Ranges, and what else would change the baseline"
+    opens = st.session_state.setdefault("what-ifs-open", "view.figure" in state.scenario())
+    folded = st.expander(title, expanded=opens, key="what-ifs", on_change="rerun")
+    if not folded.open:  # a hidden chart would slow every redraw
+        return
+    with folded:
+        text.note("Predictions with their 80% ranges. Each what-if changes one thing.")
+        key = inputs.switch("view.figure", "Figure", {k: names[0] for k, names in _FIGURES.items()})
+        drawn = [row for row in (*chosen, *others) if row["kind"] != _DWARFS_THE_OTHERS]
+        if any(row[key] for row in drawn):
+            draw(charts.ranges(drawn, key, _FIGURES[key][1]), "compare")
+        tables.table(others, _COLUMNS | {"setup": "What if"}, "what-ifs")
+        _remarks(others, said=chosen)

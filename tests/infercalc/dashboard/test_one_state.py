@@ -249,13 +249,13 @@ def test_a_trace_says_which_requests_it_leaves_out(app):
 
 def test_compare_marks_an_overloaded_device_and_picks_among_what_was_asked(app):
     page = app("Compare", {"rate": "12", "with_hardware": "l4,l40s"})
-    rows = page.table("carries").set_index("change")
-    assert rows.loc["l40s", "carries"] == "overloaded"
-    assert rows["usd_per_m_output_tokens"].isna()["l40s"]
+    rows = page.table("carries").set_index("setup")
+    assert rows.loc["L40S in bf16", "carries"] == "overloaded"
+    assert rows["usd_per_m_output_tokens"].isna()["L40S in bf16"]
     assert f"The baseline is {LLAMA} on 1 × H100 SXM" in page.answer
-    assert "Cheapest: baseline" in page.answer
-    assert "Quickest: baseline" in page.answer
-    assert "Quickest: fp8 weights" in page.choose("Weights to try", ["fp8"]).answer
+    assert "Cheapest: the baseline" in page.answer
+    assert "Quickest: the baseline" in page.answer
+    assert "Quickest: H100 SXM in fp8" in page.choose("Weights to try", ["fp8"]).answer
 
 
 def test_the_server_holds_a_bounded_number_of_browsers(monkeypatch):
