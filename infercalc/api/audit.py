@@ -64,30 +64,51 @@ def audit(
     `store` keeps one replica's share as a measurement. `save` writes a scenario for `plan`.
     """
     inputs = given(flags)
-    watch, hints, goals = (
-        validated(Watch, Watch.among(inputs)),
-        validated(RequestHints, RequestHints.among(inputs)),
-        validated(Goals, Goals.among(inputs)),
-    )
     own = {*Watch.model_fields, *RequestHints.model_fields, *Goals.model_fields}
     beside = {name: value for name, value in inputs.items() if name not in own}
     told, doubts = with_command(command, beside, Stated.model_fields, load_model)
     stated = validated(Stated, told).checked()
+    if store:
+        stored.check_writable()
+    listed = [sources] if isinstance(sources, str | bytes | PathLike) else sources
+    result = audit_in(make_context(profile, catalog), listed, stated, inputs, progress)
+    result["warnings"] += doubts
+    result["added"] = bool(
+        store and result["measurement"] and stored.save([Measurement(**result["measurement"])])
+    )
+    if save:
+        has_traffic = all(result[name] for name in ("rate", "input_tokens", "output_tokens"))
+        write_output(Path(save), "save", scenario(result, inputs), has_result=has_traffic)
+    return cast(Audit, result)
+
+
+def audit_in(
+    context: Context,
+    sources: Sequence[File],
+    stated: Mapping[str, Any],
+    flags: Mapping[str, Any],
+    progress: Progress = lambda _: None,
+) -> dict[str, Any]:
+    """`audit`, for callers that hold a context. `stated` is checked already, and nothing is kept.
+
+    A source that is given as bytes is only ever read as a file's content.
+    """
+    watch, hints, goals = (
+        validated(Watch, Watch.among(flags)),
+        validated(RequestHints, RequestHints.among(flags)),
+        validated(Goals, Goals.among(flags)),
+    )
     if "cached_share" in stated:
         raise InputError(
             "cached_share: the metrics give it. For a llama-server that counts no cached tokens, "
             "give both --input-tokens and --output-tokens."
         )
-    context = make_context(profile, catalog)
-    if store:
-        stored.check_writable()
 
     def setup_of(told: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
         return completed(stated, told, "the server", {"tp": 1}, context)
 
-    listed = [sources] if isinstance(sources, str | bytes | PathLike) else sources
-    seen = observe(listed, watch, stated.get("engine"), setup_of, progress)
-    dialect, dp = seen.served.dialect, int((seen.told | stated).get("dp") or 1)
+    seen = observe(sources, watch, stated.get("engine"), setup_of, progress)
+    dialect, dp = seen.served.dialect, int({**seen.told, **stated}.get("dp") or 1)
     whole = Traffic.of(seen.window, dialect, hints, dp)
     busy = Traffic.of(busiest(seen.window, dialect), dialect, whole.hints(), dp)
     setup, assumed = setup_of(given(whole.activity.setup) | seen.told)
@@ -101,26 +122,21 @@ def audit(
             sizing = size_fleet(context, setup, busy, goals)
     result["capacity_rate"], result["replicas_needed"] = sizing or Sizing(None, None)
     result["verdict"], result["reason"] = words.verdict(whole, busy, goals, sizing)
-    unused = words.unused([*RequestHints.among(inputs)]) if whole.counts_requests else []
-    result["warnings"] = [
-        *words.warnings(result, whole, seen.window.disturbed, assumed),
-        *unused,
-        *doubts,
-    ]
-    result["added"] = bool(
-        store and result["measurement"] and stored.save([Measurement(**result["measurement"])])
-    )
-    if save:
-        write_output(Path(save), "save", scenario(result, inputs), has_result=whole.is_complete)
-    return cast(Audit, plain(result))
+    unused = words.unused([*RequestHints.among(flags)]) if whole.counts_requests else []
+    result["warnings"] = [*words.warnings(result, whole, seen.window.disturbed, assumed), *unused]
+    return dict(plain(result | {"added": False}))
 
 
-def scenario(result: Mapping[str, Any], flags: Mapping[str, Any]) -> str:
-    """The audited traffic and the targets among `flags`, for `plan` to find any hardware for."""
+def workload(result: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The audited traffic and the targets among `flags`, as inputs of `plan` for any hardware."""
     goals = validated(Goals, Goals.among(given(flags))).model_dump(exclude_unset=True)
     names = (*_PLANNED, "weight_dtype", "kv_dtype", "prefix_share", "peak_to_average")
     traffic = {name: result[name] for name in names} | {"rate": result["offered_rate"]}
-    return scenario_text({"audit": given(traffic) | goals})
+    return given(traffic) | goals
+
+
+def scenario(result: Mapping[str, Any], flags: Mapping[str, Any]) -> str:
+    return scenario_text({"audit": workload(result, flags)})
 
 
 def _measured(whole: Traffic, busy: Traffic) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from infercalc_calc.profile.stored import Profile, shipped_profile
 from infercalc_measure.measurement import Measurement
 
 _FILE = "calibrated.json"
+_RANGES = {"ttft": "TTFT", "tpot": "TPOT"}
 _MOVED = {
     "scope": "For",
     "coefficient": "Coefficient",
@@ -36,7 +37,7 @@ def show(context: Context, measurements: list[Measurement]) -> None:
         "same engine on the same device change.",
     )
     if inputs.button("Calibrate", type="primary"):
-        with text.reporting(), st.spinner("Fitting"):
+        with text.reporting(), st.spinner("Fitting", show_time=True):
             start = replace(context, profile=shipped_profile())  # or the rows would count twice
             workspace.calibration = ids, calibrate_in(start, measurements)
     if workspace.calibration and workspace.calibration[0] == ids:
@@ -49,7 +50,9 @@ def _outcome(ids: list[str], result: Mapping[str, Any]) -> None:
         return f"{declared(row['metric']).label} from {form.percent(row['before'])}{after}"
 
     changes = "; ".join(map(change, result["errors"]))
-    ranges = ", ".join(f"{name} {factor:.2f}" for name, factor in result["ranges"].items())
+    ranges = ", ".join(
+        f"{_RANGES.get(name, name)} {factor:.2f}" for name, factor in result["ranges"].items()
+    )
     text.notices(
         [
             f"Median error, on rows left out of the fit: {changes}.",

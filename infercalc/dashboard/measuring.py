@@ -8,10 +8,11 @@ from typing import Any
 import streamlit as st
 
 from infercalc.api.measure import measure
-from infercalc.dashboard import inputs, state, text
+from infercalc.dashboard import inputs, labels, state, text
 from infercalc.dashboard.visitor import visitor
 from infercalc.words.estimate import plural
 from infercalc_intake.errors import InputError
+from infercalc_measure.decode.settings import Sweep
 
 PREFIX = "measure."
 _USUAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -111,7 +112,7 @@ def form(run: Run | None) -> None:
             _watch(run)
         elif MACHINE.last:
             for words, tone in MACHINE.last.outcome:
-                text.notice(words, tone)
+                text.notice(labels.in_page_words(words, labels.declared_labels(Sweep)), tone)
     text.code(text.shell_line(["measure"], _given()))
 
 

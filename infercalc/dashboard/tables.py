@@ -112,7 +112,7 @@ def _cell(row: Mapping[str, Any], key: str) -> Any:
 
 def _named(key: str, cells: list[Any]) -> list[Any]:
     """Devices, engines and uploads go by their names, as they do in sentences."""
-    if key in ("error", "note"):
+    if key in ("error", "note", "scope"):
         names = {cell: labels.in_page_words(cell) for cell in set(cells) if cell}
     elif key == "model":
         names = {cell: file_name(cell) for cell in set(cells) if cell}

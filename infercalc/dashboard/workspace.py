@@ -20,6 +20,7 @@ Kind = Literal["model", "trace", "period", "profile", "catalog", "bill"]
 KEPT_HOURS = 12  # after the last visit
 MOST_BROWSERS = 200
 MOST_TRACES, MOST_OF_A_KIND = 3, 200
+_LARGEST_CONFIG = 2**20
 _REFERENCE = re.compile(r"upload:([0-9a-f]{12}):(.+)", re.DOTALL)
 
 
@@ -30,6 +31,7 @@ class Upload:
     name: str
     value: Any
     fitted_to: tuple[str, ...] = ()  # of a profile made here: the ids of its measurements
+    config: bytes = b""  # of a model, which a stored run of it needs a copy of
 
     @property
     def reference(self) -> str:
@@ -50,6 +52,7 @@ class Workspace:
     uploads: dict[tuple[Kind, str], Upload] = field(default_factory=dict)  # oldest first
     measurements: dict[str, Measurement] = field(default_factory=dict)  # not in the store
     calibration: tuple[list[str], dict[str, Any]] | None = None  # with the ids of its rows
+    audit: Any = None  # the last one, without its scrapes
     removals: list[Removal] = field(default_factory=list)
     last_visit: float = field(default_factory=time.monotonic)
 
@@ -67,7 +70,8 @@ class Workspace:
         name = re.sub("[,=]", "_", name).strip()[:100] or "upload"
         if kind == "model":
             name = _numbered(name, {each.name for each in others})
-        upload = Upload(kind, digest, name, read(name), fitted_to)
+        is_config = kind == "model" and len(content) < _LARGEST_CONFIG and content[:4] != b"GGUF"
+        upload = Upload(kind, digest, name, read(name), fitted_to, content * is_config)
         for oldest in others[
             : 1 - (MOST_TRACES if kind in ("trace", "period") else MOST_OF_A_KIND)
         ]:
@@ -87,7 +91,9 @@ class Workspace:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.uploads or self.measurements or self.calibration or self.removals)
+        return not any(
+            (self.uploads, self.measurements, self.calibration, self.audit, self.removals)
+        )
 
 
 def is_reference(value: str) -> bool:

@@ -9,9 +9,11 @@ import streamlit as st
 from infercalc import formatting as form
 from infercalc.api.validate import validate_in
 from infercalc.dashboard import (
+    auditing,
     calibrating,
     collecting,
     inputs,
+    labels,
     measuring,
     state,
     tables,
@@ -22,9 +24,12 @@ from infercalc.dashboard.charts import measure as charts
 from infercalc.dashboard.charts.base import draw
 from infercalc.dashboard.collecting import FILTERS, ONLY
 from infercalc.dashboard.visitor import visitor
+from infercalc.dashboard.workspace import file_name
 from infercalc.results import declared
 from infercalc.words.estimate import plural
+from infercalc_calc.engines import engines
 from infercalc_calc.estimate.deploy import Context
+from infercalc_intake.errors import InputError
 from infercalc_measure.measurement import Measurement
 from infercalc_measure.published import published
 
@@ -32,27 +37,31 @@ Result = Mapping[str, Any]
 
 NAMES = (*measuring.NAMES, "view.runs", "view.metric", *(ONLY + name for name in FILTERS))
 
-_SOURCES = {"published": "Published runs", "own": "Your runs"}
+_SOURCES = {"published": "Published runs", "own": "Your runs", "audit": "Audit a server"}
 _METRICS = {name: declared(name).label for name in ("mbu", "ttft_ms", "tpot_ms", "output_tok_s")}
 _ROWS = {
-    "error": "Not used, because",
     "model": "Model",
     "hardware": "Hardware",
+    "tp": "TP",
+    "weight_dtype": "Weights",
     "engine": "Engine",
     "concurrency": "Users",
     "rate": "Requests/s",
-    "input_tokens": "In",
-    "output_tokens": "Out",
     "mbu": "MBU measured",
     "predicted_mbu": "MBU predicted",
+    "error": "Not used, because",
+    "input_tokens": "In",
+    "output_tokens": "Out",
     "tpot_ms": "TPOT measured, ms",
     "predicted_tpot_ms": "TPOT predicted, ms",
     "ttft_ms": "TTFT measured, ms",
     "predicted_ttft_ms": "TTFT predicted, ms",
     "output_tok_s": "Tokens/s measured",
     "predicted_output_tok_s": "Tokens/s predicted",
-    "tp": "TP",
-    "weight_dtype": "Weights",
+    "kv_dtype": "KV cache",
+    "pp": "PP",
+    "dp": "DP",
+    "engine_version": "Engine version",
     "load": "Load",
     "peaks": "Peaks",
     "mbu_from": "MBU from",
@@ -61,8 +70,10 @@ _ROWS = {
     "date": "Date",
     "note": "Note",
     "url": "Link",
+    "id": "Run",
 }
-_OWN_ROWS = _ROWS | {"id": "Id"}
+_OWN_ROWS = {"id": "Run"} | _ROWS  # warnings name a run by its id
+_NAMED_RUNS = 5
 _ERRORS = {
     "test": "Test",
     "metric": "Figure",
@@ -74,21 +85,47 @@ _HELD_OUT = {"pairs": "Setups held out", "publishers": "Publishers held out"}
 
 
 def sidebar(context: Context) -> None:
-    source = inputs.switch("view.runs", "Runs", _SOURCES, clears=[ONLY + n for n in FILTERS])
-    measurements = published() if source == "published" else collecting.own_measurements()[0]
+    source = state.scenario().get("view.runs")
+    if source == "audit":
+        return
+    measurements = collecting.own_measurements()[0] if source == "own" else published()
+    names = {
+        "hardware": labels.known_devices(),
+        "engine": {name: engine.title for name, engine in engines().items()},
+    }
     for name in FILTERS:
-        present = sorted({getattr(each, name) for each in measurements}, key=str.casefold)
-        inputs.choice(ONLY + name, present, "All", "")
+        present = {getattr(each, name) for each in measurements}
+        titles = {each: names.get(name, {}).get(each) or file_name(each) for each in present}
+        ordered = dict(sorted(titles.items(), key=lambda pair: pair[1].casefold()))
+        inputs.choice(ONLY + name, ordered, "All", "")
         if wanted := state.scenario().get(ONLY + name):
             measurements = [each for each in measurements if getattr(each, name) == wanted]
 
 
 def show(context: Context) -> None:
+    source = inputs.switch("view.runs", "Runs", _SOURCES, clears=[ONLY + n for n in FILTERS])
     filters = state.pick(FILTERS, ONLY)
-    if state.scenario().get("view.runs") == "own":
+    if source == "audit":
+        auditing.show(context)
+    elif source == "own":
         _own(context, filters)
     else:
         _published(context, filters)
+
+
+def _validated(
+    context: Context, filters: dict[str, str], own: Sequence[Measurement] | None = None
+) -> Result | None:
+    """None where the filters match no run. The page then says so, and offers to clear them."""
+    name, asked = "own" if own else "published", (filters, [each.id for each in own or ()])
+    try:
+        with st.spinner("Predicting the runs"):
+            return uploads.remembered(name, asked, lambda: validate_in(context, own, **filters))
+    except InputError as error:
+        text.notice(str(error), "bad")
+    if filters:
+        inputs.button("Show all runs", partial(state.update, {ONLY + n: None for n in FILTERS}))
+    return None
 
 
 def _overall(errors: tables.Rows) -> list[dict[str, Any]]:
@@ -103,27 +140,31 @@ def _medians(errors: tables.Rows) -> str:
 
 
 def _published(context: Context, filters: dict[str, str]) -> None:
-    result = uploads.remembered("published", filters, lambda: validate_in(context, **filters))
-    held_out = result["cross_validated"]
+    if not (result := _validated(context, filters)):
+        return
+    held_out, runs = result["cross_validated"], plural(len(result["rows"]), "published run")
+    mbu = _medians([row for row in result["errors"] if row["metric"] == "mbu"])
     text.answer(
-        "For a model and a device that the fit never saw together, the median error is "
-        f"{_medians(held_out['pairs'])}.",
+        f"Over {runs} that the profile was fitted to, the median error is {mbu}. " * bool(mbu)
+        + "For a model and a device that the fit never saw together, "
+        + ("it is " if mbu else "the median error is ")
+        + f"{_medians(held_out['pairs'])}.",
         "info",
     )
-    inputs.button("Measure or import your own", _open_own)
     _comparison(
         result,
-        f"{plural(len(result['rows']), 'published run')}. This plot is in-sample: the profile was "
-        "fitted to these runs, so it flatters. The held-out errors are the ones to expect.",
-        {title: held_out[scheme] for scheme, title in _HELD_OUT.items()},
+        "This plot is in-sample, so it flatters. The held-out errors are the ones to expect.",
     )
+    text.heading(
+        "Errors",
+        "Held-out figures are cross-validated over all the published runs. MBU is the bytes of a "
+        "step ÷ TPOT, so expect about TPOT's held-out error for it.",
+    )
+    tests = {title: held_out[scheme] for scheme, title in _HELD_OUT.items()}
+    _errors({"In-sample, the runs above": result["errors"]} | tests)
     text.heading("The runs")
     tables.table(result["rows"], _ROWS, "published")
     text.command(["validate"], filters | uploads.flags())
-
-
-def _open_own() -> None:
-    state.update({"view.runs": "own"} | {ONLY + name: None for name in FILTERS})
 
 
 def _own(context: Context, filters: dict[str, str]) -> None:
@@ -133,9 +174,8 @@ def _own(context: Context, filters: dict[str, str]) -> None:
         text.notices(problems[:10], "bad")
         if not measurements:
             text.answer("You have no measurements yet. Add some to calibrate your plans.", "info")
-        else:
-            with text.reporting():
-                _own_results(context, measurements, filters)
+        elif result := _validated(context, filters, measurements):
+            _own_results(context, measurements, result)
     text.heading("Add measurements")
     run, bring = st.tabs(["Run on this machine", "Import files"], default=_first_tab())
     with run:
@@ -153,11 +193,7 @@ def _first_tab() -> str | None:
     return None if visitor().trusted else "Import files"
 
 
-def _own_results(
-    context: Context, everything: Sequence[Measurement], filters: dict[str, str]
-) -> None:
-    asked = filters, [each.id for each in everything]
-    result = uploads.remembered("own", asked, lambda: validate_in(context, everything, **filters))
+def _own_results(context: Context, everything: Sequence[Measurement], result: Result) -> None:
     rows = result["rows"]
     runs = plural(len(rows), "measurement")
     if result["errors"]:
@@ -166,8 +202,10 @@ def _own_results(
             f"Against your {used}, the median error is {_medians(result['errors'])}.", "info"
         )
     _unused(rows)
-    if noisy := sum(row["noisy"] for row in rows):
-        text.notice(f"Noisy, and left out of a calibration: {noisy} of {runs}.")
+    if noisy := [row for row in rows if row["noisy"]]:
+        text.notice(
+            f"Noisy, and left out of a calibration: {len(noisy)} of {runs} ({_ids(noisy)})."
+        )
     fitted = uploads.one("profile") or result["in_sample"]
     _comparison(
         result,
@@ -176,6 +214,10 @@ def _own_results(
         if fitted
         else "The shipped profile was not fitted to these runs.",
     )
+    if result["errors"]:
+        text.heading("Errors")
+        _errors({"Your runs": result["errors"]})
+    text.heading("The runs", "Tick any to delete them.")
     ticked = tables.table(rows, _OWN_ROWS, "runs", select=True)
     if ticked:
         ids = tuple(rows[place]["id"] for place in ticked)
@@ -184,18 +226,27 @@ def _own_results(
         calibrating.show(context, [each for each in everything if each.id in usable])
 
 
+def _ids(rows: tables.Rows) -> str:
+    more = len(rows) - _NAMED_RUNS
+    return ", ".join(row["id"] for row in rows[:_NAMED_RUNS]) + f" and {more:,} more" * (more > 0)
+
+
 def _unused(rows: tables.Rows) -> None:
     """Runs that cannot be true or cannot be predicted stay in the table, marked."""
-    if errors := [row["error"] for row in rows if "error" in row]:
+    if unused := [row for row in rows if "error" in row]:
+        reasons = list(dict.fromkeys(row["error"] for row in unused))[:_NAMED_RUNS]
         lines = [
-            f"Marked in the table, and left out of every error and calibration: {len(errors):,} "
+            f"Marked in the table, and left out of every error and calibration: {len(unused):,} "
             f"of {plural(len(rows), 'run')}. Delete them, and import them with the right setup.",
-            *(error[0].upper() + error[1:] for error in list(dict.fromkeys(errors))[:5]),
+            *(
+                f"Run {_ids([row for row in unused if row['error'] == reason])}: {reason}"
+                for reason in reasons
+            ),
         ]
         text.notices(lines, "bad")
 
 
-def _comparison(result: Result, about: str, held_out: Result | None = None) -> None:
+def _comparison(result: Result, about: str) -> None:
     text.heading("Predicted against measured", about)
     metric = inputs.switch("view.metric", "Figure", _METRICS)
     if metric == "mbu":
@@ -207,9 +258,10 @@ def _comparison(result: Result, about: str, held_out: Result | None = None) -> N
         draw(charts.pairs(rows, metric), "measured")
     else:
         draw(charts.agreement(rows, metric), "measured")
-    if held_out:
-        tests = {**held_out, "In-sample, the runs above": result["errors"]}
-        errors = [{"test": name, **row} for name, found in tests.items() for row in found]
-        shown = [row | {"metric": declared(row["metric"]).label} for row in _overall(errors)]
-        text.heading("Errors", "Held-out figures are cross-validated over all the published runs.")
-        tables.table(shown, _ERRORS, "errors", export=errors)
+
+
+def _errors(tests: Mapping[str, tables.Rows]) -> None:
+    """The download also has the errors of each kind of model, engine and vendor."""
+    errors = [{"test": name, **row} for name, found in tests.items() for row in found]
+    shown = [row | {"metric": declared(row["metric"]).label} for row in _overall(errors)]
+    tables.table(shown, _ERRORS, "errors", export=errors)

@@ -102,7 +102,7 @@ def test_upload_calibrate_replan_download(serving, visit, slow_runs, tmp_path):
         before = tab.rows("plans.csv")[0]
 
         tab.go("Measure")
-        tab.press("Measure or import your own")
+        tab.page.get_by_text("Your runs", exact=True).click()
         expect(tab.answer).to_contain_text("no measurements yet")
         tab.import_file("runs.csv", slow_runs)
         expect(tab.answer).to_contain_text("Against your 4 measurements")

@@ -197,6 +197,7 @@ def test_a_stored_run_that_cannot_be_true_is_marked_and_never_calibrates(app, sl
     assert "Against your 4" in page.answer
     assert "1 of 5 runs" in page.errors
     assert list(page.table("error").dropna(subset="error")["id"]) == [stored.id]
+    assert f"Run {stored.id}: refused" in page.errors
     assert "Fit the shipped profile to 4 measurements" in page.words()
     assert page.press("Calibrate").guest.workspace.calibration[1]["rows"] == 4
 
