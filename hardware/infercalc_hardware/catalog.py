@@ -219,3 +219,9 @@ def remove_additions(hardware_id: str) -> store.Stored:
             f"remove: nothing of yours is stored for {hardware_id[:80]!r}. "
             f"You have additions for: {', '.join(list(ids.values())[:20])}."
         )
+
+
+def remove_price(offer: Offer) -> bool:
+    """Forget one stored price, and say whether it was there. A shipped one that it hid is back."""
+    with store.editing() as stored:
+        return stored.remove_price(offer)

@@ -50,6 +50,11 @@ class Stored:
             kept[:] = [record for record in kept if _device_of(record) != hardware_id]
         return removed
 
+    def remove_price(self, offer: Offer) -> bool:
+        kept = [row for row in self.prices if validated(Offer, row, str(path())).key != offer.key]
+        was_stored, self.prices = len(kept) < len(self.prices), kept
+        return was_stored
+
 
 def path() -> Path:
     return home() / "catalog.json"

@@ -1,5 +1,6 @@
-"""The visitor's own devices and prices: adding, keeping and removing them."""
+"""The visitor's own devices and prices: the forms that add them."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date
@@ -9,79 +10,54 @@ from typing import Any
 import streamlit as st
 
 from infercalc import formatting as form
-from infercalc.dashboard import inputs, link, state, tables, text, uploads
+from infercalc.dashboard import inputs, labels, link, state, text, uploads
+from infercalc.dashboard.own_catalog import differences, price_in_words
 from infercalc.dashboard.visitor import Choice, visitor
-from infercalc.dashboard.workspace import Upload
 from infercalc.export import to_json
 from infercalc.words.estimate import plural
-from infercalc_calc.estimate.deploy import Context
-from infercalc_hardware.additions import FORMAT_VERSION
-from infercalc_hardware.catalog import Catalog, remove_additions, save_additions, shipped_catalog
+from infercalc_hardware.catalog import Catalog
 from infercalc_hardware.offer import PRICE_KINDS, Offer
 from infercalc_intake.errors import InputError
 
-_DEVICE = {
-    "id": "Id",
-    "name": "Name",
-    "vendor": "Vendor",
-    "memory_gb_nominal": "Memory, GB",
-    "bandwidth_gb_s": "Bandwidth, GB/s",
-    "bf16_tflops": "BF16 TFLOP/s, dense",
-    "fp8_tflops": "FP8 TFLOP/s, dense",
-    "tdp_w": "Power, W",
-    "link": "Link (NVLink, PCIe...)",
-    "link_gb_s_per_direction": "Link GB/s, one way",
-    "devices_per_node": "Devices a node",
-    "network_gb_s_per_device": "Network GB/s a device",
-}
-_PRICE = {
-    "provider": "Seller",
-    "usd_per_device_hour": "USD a device-hour",
-    "devices": "Devices an instance",
-    "kind": f"Kind ({', '.join(PRICE_KINDS[:2])}...)",
-}
 _FIELDS_A_ROW = 4
 _NAMES_SHOWN = 5
+_PLACE_IN_A_FILE = re.compile(r"^catalog, \w+ 1: ")
+_USUAL_NODE = 8
+_USUAL_LINK = {"link": "PCIe 4", "link_gb_s_per_direction": 32}
 
 
-def show(context: Context) -> None:
-    trusted = visitor().trusted
+def show() -> None:
     with st.expander("Add your own device or price"):
         device, price, file = st.tabs(["Device", "Price", "From a file"])
         with device:
             text.note(
-                "A new device needs an id, memory, bandwidth and BF16. With an id that exists, "
-                "only the figures that you give change."
+                "A new device needs an id, memory, bandwidth and BF16. Unless you say otherwise, "
+                f"{_USUAL_NODE} share a node, over PCIe 4. With an id that exists, only "
+                "the figures that you give change."
             )
-            _form("device", _DEVICE, _add_device)
+            _form("device", labels.DEVICE, _add_device)
         with price:
-            text.note(f"A price for {state.scenario()['hardware']}, dated today.")
-            _form("price", _PRICE, _add_price)
+            chosen = state.scenario()["hardware"]
+            text.note(
+                f"A price for {labels.known_devices().get(chosen, chosen)}, dated today. It needs "
+                "a seller and an amount."
+            )
+            _form("price", labels.PRICE, _add_price)
         with file:
             meaning = "CSV or JSON, with the catalog's column names."
             inputs.upload("Devices and prices", "catalog", _add, meaning)
-    if added := uploads.named_by("catalog"):
-        text.heading("Your additions")
-        for upload in added:
-            with st.container(horizontal=True, vertical_alignment="center"):
-                text.note(upload.name)
-                inputs.button("Forget it", partial(_forget, upload), upload.digest)
-        with st.container(horizontal=True):
-            content = to_json(_differences(context.catalog, uploads.base_catalog()))
-            tables.save(content, uploads.CATALOG_FILE, "Download them")
-            if trusted:
-                inputs.button("Keep them on this machine", _keep)
-    if trusted:
-        _stored(uploads.base_catalog())
 
 
-def _form(name: str, labels: Mapping[str, str], add: Callable[[dict[str, Any]], None]) -> None:
+def _form(name: str, titles: Mapping[str, str], add: Callable[[dict[str, Any]], None]) -> None:
     def submitted() -> None:
-        typed = {field: st.session_state[f"new-{name}-{field}"].strip() for field in labels}
-        add({field: value for field, value in typed.items() if value})
+        typed = {field: st.session_state[f"new-{name}-{field}"].strip() for field in titles}
+        try:
+            add({field: value for field, value in typed.items() if value})
+        except InputError as error:  # a form is one record, so its place in a file says nothing
+            raise InputError(_PLACE_IN_A_FILE.sub("", str(error))) from None
 
     with st.form(f"form-{name}", border=False), st.container(key=f"fields-{name}"):
-        for place, (field, label) in enumerate(labels.items()):
+        for place, (field, label) in enumerate(titles.items()):
             if place % _FIELDS_A_ROW == 0:
                 columns = st.columns(_FIELDS_A_ROW)
             columns[place % _FIELDS_A_ROW].text_input(label, key=f"new-{name}-{field}")
@@ -106,11 +82,11 @@ def _add(name: str, source: bytes | list[dict[str, Any]], **choices: str) -> Non
 
 
 def _what_changed(before: Catalog, after: Catalog) -> str:
-    new = _differences(after, before)
+    new = differences(after, before)
     sentences = []
     for device in new["accelerators"][:_NAMES_SHOWN]:
         if (old := before.accelerators.get(device["id"])) is None:
-            sentences.append(f"Added the device {device['name']}.")
+            sentences.append(f"Added the device {device['name']}, {_node(device)}.")
         elif figures := [
             f"{name} from {form.cell(value)} to {form.cell(device[name])}"
             for name, value in old.model_dump(mode="json", exclude={"source"}).items()
@@ -127,6 +103,13 @@ def _what_changed(before: Catalog, after: Catalog) -> str:
     return " ".join(sentences)
 
 
+def _node(device: Mapping[str, Any]) -> str:
+    if device["devices_per_node"] == 1:
+        return "alone in its node: to spread a model over several, give devices_per_node"
+    over = "" if device["link"] == "none" else f" over {device['link']}"
+    return f"{device['devices_per_node']} to a node{over}"
+
+
 def _add_device(record: dict[str, Any]) -> None:
     if "id" not in record:
         raise InputError("id: give the device a short name, such as my-gpu.")
@@ -138,8 +121,15 @@ def _add_device(record: dict[str, Any]) -> None:
             f"id: {record['id']!r} is a name of the catalog's {known.name}. Give your device "
             f"another id, or give {known.id!r} to change that one's figures."
         )
-    device = catalog.extended([record]).find(record["id"])
-    _add(f"device {device.id}", [record], hardware=device.id)
+    records = [record if known else _in_a_usual_node(record)]
+    device = catalog.extended(records).find(record["id"])
+    _add(f"device {device.name}", records, hardware=device.id)
+
+
+def _in_a_usual_node(record: dict[str, Any]) -> dict[str, Any]:
+    """The catalog's own default is a lone device, for which no page would try a second."""
+    has_link = record.keys() & _USUAL_LINK.keys() or record.get("devices_per_node") == "1"
+    return {"devices_per_node": _USUAL_NODE} | ({} if has_link else _USUAL_LINK) | record
 
 
 def _add_price(record: dict[str, Any]) -> None:
@@ -148,9 +138,9 @@ def _add_price(record: dict[str, Any]) -> None:
     device = before.find(state.scenario()["hardware"])
     records = [record | {"hardware": device.id, "as_of": date.today().isoformat()}]
     offer = Catalog(before.accelerators, ()).extended(records).prices[0]
-    price = f"{offer.provider} {offer.kind} at {form.usd(offer.usd_per_device_hour)}"
+    price = price_in_words(offer)
     after = before.extended(records)
-    changes = _with_addition(f"price of {device.id}: {price}", records)
+    changes = _with_addition(f"price of {device.name}: {price}", records)
     if _is_chosen(after, offer, state.scenario()):
         state.update_undoably(changes, f"Added. {device.name} is now priced by {price}.")
         return
@@ -176,82 +166,3 @@ def _is_chosen(catalog: Catalog, offer: Offer, values: Mapping[str, str]) -> boo
     kind = values.get("price_kind", PRICE_KINDS[0])
     offers = catalog.offers(offer.hardware, values.get("provider"), kind)
     return offers[:1] == (offer,) and "usd_per_device_hour" not in values
-
-
-def _differences(catalog: Catalog, base: Catalog) -> dict[str, Any]:
-    """The catalog file that turns `base` into `catalog`."""
-    devices = [d for d in catalog.accelerators.values() if d != base.accelerators.get(d.id)]
-    known = set(base.prices)
-    return {
-        "format_version": FORMAT_VERSION,
-        "accelerators": [device.model_dump(mode="json") for device in devices],
-        "prices": [each.model_dump(mode="json") for each in catalog.prices if each not in known],
-    }
-
-
-def unknown_choices(catalog: Catalog) -> dict[str, Any]:
-    """The changes that take out of the link the devices and sellers that a catalog lacks."""
-
-    def has(name: str, entry: str) -> bool:
-        if name.endswith("provider"):
-            return entry.lower() in catalog.providers
-        with suppress(InputError):
-            return bool(catalog.find(entry))
-        return False
-
-    changes = {}
-    for name in ("hardware", "with_hardware", "plan.hardware", "provider", "plan.provider"):
-        if (kept := [e for e in state.listed(name) if has(name, e)]) != state.listed(name):
-            changes[name] = kept or link.OPENING.get(name)
-    return changes
-
-
-def _keeping(additions: list[Upload]) -> dict[str, Any]:
-    """The changes that leave these additions, less any price of a device that has gone."""
-    catalog, orphans = uploads.extend(uploads.base_catalog(), additions)
-    kept = [each.reference for each in additions if each not in orphans]
-    return {"catalog": kept} | unknown_choices(catalog)
-
-
-def _forget(upload: Upload) -> None:
-    added = uploads.named_by("catalog")
-    changes = _keeping([each for each in added if each.digest != upload.digest])
-    gone = "; ".join(each.name for each in added if each.reference not in changes["catalog"])
-    state.update_undoably(changes, f"Forgot {gone}.")
-
-
-def _keep() -> None:
-    if added := uploads.named_by("catalog"):
-        for upload in added:
-            save_additions(upload.value)
-        state.update({"catalog": None})
-        visitor().tell("Stored. The command line and later visits will use them too.")
-
-
-def _stored_ids(catalog: Catalog) -> dict[str, str]:
-    """The devices that have stored figures or prices, and which in words."""
-    own = _differences(catalog, shipped_catalog())
-    devices, prices = [d["id"] for d in own["accelerators"]], [p["hardware"] for p in own["prices"]]
-    return {
-        id: " and ".join(
-            ["the figures"] * (id in devices) + [plural(prices.count(id), "price")] * (id in prices)
-        )
-        + f" of {id}"
-        for id in dict.fromkeys((*devices, *prices))
-    }
-
-
-def _stored(catalog: Catalog) -> None:
-    if stored := _stored_ids(catalog):
-        text.heading("Stored on this machine")
-    for id, what in stored.items():
-        with st.container(horizontal=True, vertical_alignment="center"):
-            text.note(what[0].upper() + what[1:])
-            inputs.button("Remove from the store", partial(_remove, id), id)
-
-
-def _remove(hardware_id: str) -> None:
-    if what := _stored_ids(uploads.base_catalog()).get(hardware_id):
-        gone = remove_additions(hardware_id)
-        restore = partial(save_additions, [*gone.accelerators, *gone.prices])
-        state.removed(what, restore, _keeping(uploads.named_by("catalog")))

@@ -5,7 +5,7 @@ from functools import partial
 
 import streamlit as st
 
-from infercalc.dashboard import additions, inputs, link, state, text, uploads
+from infercalc.dashboard import inputs, link, own_catalog, state, text, uploads
 from infercalc.dashboard.visitor import visitor
 from infercalc_intake.errors import nearest
 
@@ -57,7 +57,7 @@ def _go_without(missing: list[uploads.Unusable]) -> None:
         others = [each for each in state.listed(name) if each != reference]
         state.update({name: others or link.OPENING.get(name)})
     if any(each.name == "catalog" for each in missing):
-        state.update(additions.unknown_choices(uploads.catalog()))
+        state.update(own_catalog.unknown_choices(uploads.catalog()))
 
 
 def private_uploads() -> None:

@@ -21,7 +21,7 @@ def value_map(devices: Rows, chosen: str) -> Figure:
     def marks(name: str, rows: Rows, colour: str) -> Trace:
         x, y = column(rows, "usd_per_device_hour"), column(rows, "bandwidth_gb_s")
         labels = (
-            f"{row['name']}, {show.gib(row['memory_bytes'])}\n"
+            f"{row['name']}, {show.number(row['memory_gb_nominal'])} GB\n"
             f"{show.usd(row['usd_per_device_hour'])} at {row['provider']}"
             for row in rows
         )
@@ -29,6 +29,6 @@ def value_map(devices: Rows, chosen: str) -> Figure:
 
     traces = [
         marks("Other devices", [row for row in devices if row["id"] != chosen], BLUE),
-        marks("This scenario", [row for row in devices if row["id"] == chosen], ORANGE),
+        marks("The chosen device", [row for row in devices if row["id"] == chosen], ORANGE),
     ]
     return figure(traces, axis("USD a device-hour", log=True), axis("Bandwidth, GB/s", log=True))
