@@ -1,4 +1,4 @@
-"""A cold `infercalc plan` over the whole catalog, against aiconfigurator for one GPU type.
+"""A cold `infercalc plan`, with one pool and with any, against aiconfigurator's for one GPU type.
 
 Usage: python benchmarks/plan_speed.py [PATH_TO_AICONFIGURATOR]
 """
@@ -11,14 +11,18 @@ import sys
 import time
 from pathlib import Path
 
-PLAN = (
-    "plan --model meta-llama/Llama-3.1-70B-Instruct --weight-dtype fp8 --rate 20 "
-    "--input-tokens 2000 --output-tokens 300 --ttft-ms 1000 --tpot-ms 50"
-)
-RECOMMEND = (
-    "cli recommend --model-path meta-llama/Meta-Llama-3.1-70B --system h100_sxm "
-    "--target-request-rate 20 --isl 2000 --osl 300 --ttft 1000 --tpot 50"
-)
+LOAD = "--rate 20 --input-tokens 2000 --output-tokens 300 --ttft-ms 1000 --tpot-ms 50"
+THEIR_LOAD = "--target-request-rate 20 --isl 2000 --osl 300 --ttft 1000 --tpot 50"
+QUESTIONS = {  # aiconfigurator's, which tries one pool and two; and ours that stand against it
+    "--model-path meta-llama/Meta-Llama-3.1-70B --system h100_sxm": [
+        f"--model meta-llama/Llama-3.1-70B-Instruct --weight-dtype fp8 {more}"
+        for more in ("", "--pools any --hardware h100-sxm", "--pools any")
+    ],
+    "--model-path deepseek-ai/DeepSeek-R1 --system h200_sxm": [
+        f"--model deepseek-ai/DeepSeek-R1-0528 {more}"
+        for more in ("--pools any --hardware h200-sxm", "--pools any")
+    ],
+}
 
 
 def timed(command: list[str]) -> tuple[float, float]:
@@ -43,11 +47,16 @@ def median(name: str, command: list[str], runs: int) -> tuple[float, float]:
 
 def main(rival: str | None) -> None:
     compile_checkout()
-    ours = median("infercalc", [sys.executable, "-m", "infercalc", *PLAN.split()], 5)
-    if rival:
-        theirs = median("aiconfigurator", [rival, *RECOMMEND.split()], 1)
-        wall, cpu = (other / own for other, own in zip(theirs, ours, strict=True))
-        print(f"infercalc is {wall:.1f} times as fast, and {cpu:.1f} times by CPU")
+    for their_question, our_questions in QUESTIONS.items():
+        if rival:
+            asked = f"cli recommend {their_question} {THEIR_LOAD}".split()
+            theirs = median(f"aiconfigurator {their_question}", [rival, *asked], 1)
+        for question in our_questions:
+            asked = f"-m infercalc plan {question} {LOAD}".split()
+            ours = median(f"infercalc {question}", [sys.executable, *asked], 5)
+            if rival:
+                wall, cpu = (other / own for other, own in zip(theirs, ours, strict=True))
+                print(f"  {wall:.1f} times as fast, and {cpu:.1f} times by CPU")
 
 
 if __name__ == "__main__":

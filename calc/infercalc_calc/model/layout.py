@@ -1,5 +1,6 @@
 """How one replica is spread over devices, and which spreads engines accept."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -40,10 +41,11 @@ class Layout:
 def tensor_degrees(architecture: Architecture, most: int = 128) -> list[int]:
     """Each tp that divides the query heads, and divides or is a multiple of the KV heads."""
     heads = {block.heads for _, block in architecture.blocks if block.heads}
+    shared = math.gcd(*(query for query, _ in heads))
     return [
         tp
         for tp in range(1, most + 1)
-        if all(query % tp == 0 and (kv % tp == 0 or tp % kv == 0) for query, kv in heads)
+        if shared % tp == 0 and all(kv % tp == 0 or tp % kv == 0 for _, kv in heads)
     ]
 
 
