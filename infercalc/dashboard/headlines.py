@@ -1,13 +1,13 @@
 """The headline numbers of an estimate and of a plan, each with its meaning and its working."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from infercalc import formatting as show
 from infercalc.dashboard.text import Card
 from infercalc.words.estimate import plural, price_note
-from infercalc.words.plan import layout_name
-from infercalc.words.working import plan_working, working
+from infercalc.words.plan import hours, layout_name
+from infercalc.words.working import Step, plan_working, working
 
 Result = Mapping[str, Any]
 
@@ -17,6 +17,17 @@ BASES = {
     "extrapolated": "extrapolated from measurements of other setups",
     "unmeasured": "with no measurement of this vendor's devices behind them",
 }
+METRICS = {"ttft": "TTFT", "tpot": "TPOT", "latency": "Latency"}
+BOUNDS = {
+    "ttft_ms": "the TTFT target",
+    "tpot_ms": "the TPOT target",
+    "latency_ms": "the latency target",
+    "kv_memory": "KV memory",
+    "max_num_seqs": "the batch limit",
+    "throughput": "throughput",
+    "replica_rate": "your measured rate",
+}
+"""What stops a replica from taking more, by a plan's `binding_constraint`."""
 _MEANINGS = {
     "max_concurrency": "How many requests of this length the KV cache holds at once. The KV cache "
     "keeps each token's keys and values, so that they are computed only once.",
@@ -96,21 +107,7 @@ def _speeds(result: Result) -> dict[str, tuple[str, str, str]]:
 
 def plan_cards(plan: Result, demand: Result) -> list[Card]:
     steps = plan_working(plan, demand)
-    tail = f"p{plan['percentile']:g}"
-    least, most = (show.number(plan[f"capacity_rate_{end}"]) for end in ("low", "high"))
     price = f" The price is {price_note(plan)}." if plan["usd_per_hour"] else ""
-
-    def tail_card(metric: str) -> Card:
-        target = plan[f"target_{metric}_ms"]
-        meaning = (
-            f"{_MEANINGS[f'{metric}_ms']} At the peak, {plan['percentile']:g}% of requests are "
-            f"predicted to stay within this, by the queueing model; the median is "
-            f"{show.ms(plan[f'{metric}_p50_ms'])}."
-        )
-        detail = f"Target {show.ms(target)}" if target else "No target"
-        return Card(
-            f"{metric.upper()} at {tail}", show.ms(plan[f"{metric}_tail_ms"]), detail, meaning
-        )
 
     def cost_card(label: str, key: str, meaning: str) -> Card:
         detail = span(plan, key, show.usd) if plan[key] else ""
@@ -125,32 +122,56 @@ def plan_cards(plan: Result, demand: Result) -> list[Card]:
             f"{plural(plan['devices_billed'], 'device')} will be billed.",
             steps["devices"],
         ),
-        cost_card("Cost a month", "usd_per_month", _MEANINGS["usd_per_month"]),
+        cost_card(
+            "Cost a month", "usd_per_month", "The fixed fleet's devices, in the first month."
+        ),
         cost_card("Million output tokens", "usd_per_m_output_tokens", _unit_costs(plan)),
-        Card(
-            "Requests/s, on average",
-            show.number(plan["fleet_rate"]),
-            f"A replica holds {show.number(plan['capacity_rate'])}",
-            "What one replica holds within the targets has the 80% range "
-            f"{least} to {most} requests/s. It is bound by {plan['binding_constraint']}.",
-            steps.get("fleet_rate", ()),
-        ),
-        tail_card("ttft"),
-        tail_card("tpot"),
-        Card(
-            f"Latency at {tail}",
-            show.ms(plan["latency_tail_ms"]),
-            f"Median {show.ms(plan['latency_p50_ms'])}",
-            "From sending a request until its last token, at the peak, by the queueing model.",
-        ),
     ]
-    if plan["estimated_kw"]:
-        energy = f"{show.number(plan['estimated_kwh_per_m_output_tokens'])} kWh a million tokens"
-        meaning = "Estimated from the devices' rated power, their load and the PUE; not measured."
-        cards.append(
-            Card("Power (estimate)", f"{show.number(plan['estimated_kw'])} kW", energy, meaning)
-        )
-    return cards
+    if "hours_per_run" in plan:
+        return [*cards, _run_card(plan)]
+    tails = (_tail_card(plan, metric) for metric in ("ttft", "tpot", "latency"))
+    power = [_power_card(plan)] if plan["estimated_kw"] else []
+    return [*cards, _traffic_card(plan, steps.get("fleet_rate", ())), *tails, *power]
+
+
+def _run_card(plan: Result) -> Card:
+    meaning = (
+        "From asking for the machines to the last answer, of which "
+        f"{show.count(plan['cold_start_s'])} s are their cold start."
+    )
+    deadline = f"Deadline {hours(plan['deadline_h'])}"
+    return Card("Hours a run", show.number(plan["hours_per_run"]), deadline, meaning)
+
+
+def _traffic_card(plan: Result, steps: Sequence[Step]) -> Card:
+    least, most = (show.number(plan[f"capacity_rate_{end}"]) for end in ("low", "high"))
+    return Card(
+        "Requests/s, on average",
+        show.number(plan["fleet_rate"]),
+        f"A replica holds {show.number(plan['capacity_rate'])}",
+        f"What one replica holds within the targets has the 80% range {least} to {most} "
+        f"requests/s. It is bound by {BOUNDS[plan['binding_constraint']]}.",
+        steps,
+    )
+
+
+def _tail_card(plan: Result, metric: str) -> Card:
+    target, median = plan[f"target_{metric}_ms"], show.ms(plan[f"{metric}_p50_ms"])
+    what = _MEANINGS.get(f"{metric}_ms", "From sending a request until its last token.")
+    source = "a simulated replay" if "replay_requests" in plan else "the queueing model"
+    meaning = (
+        f"{what} At the peak, {plan['percentile']:g}% of requests are predicted to stay within "
+        f"this, by {source}; the median is {median}."
+    )
+    label = f"{METRICS[metric]} at p{plan['percentile']:g}"
+    detail = f"Target {show.ms(target)}" if target else f"Median {median}"
+    return Card(label, show.ms(plan[f"{metric}_tail_ms"]), detail, meaning)
+
+
+def _power_card(plan: Result) -> Card:
+    energy = f"{show.number(plan['estimated_kwh_per_m_output_tokens'])} kWh a million tokens"
+    meaning = "Estimated from the devices' rated power, their load and the PUE; not measured."
+    return Card("Power (estimate)", f"{show.number(plan['estimated_kw'])} kW", energy, meaning)
 
 
 def _unit_costs(plan: Result) -> str:

@@ -6,7 +6,7 @@ and `1,024` mean what they do on the command line.
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -102,11 +102,27 @@ def entry(name: str, usual: object = None, label: str | None = None) -> None:
 
 def entries(*names: str, usual: Mapping[str, object] | None = None) -> None:
     """Two to a line."""
-    for start in range(0, len(names), 2):
-        pair = names[start : start + 2]
-        for column, name in zip(st.columns(len(pair), gap="xsmall"), pair, strict=True):
-            with column:
-                entry(name, (usual or {}).get(name))
+    pairs = (" ".join(names[start : start + 2]) for start in range(0, len(names), 2))
+    lines(pairs, lambda name: entry(name, (usual or {}).get(name)))
+
+
+def lines(layout: Iterable[str], field: Callable[[str], None]) -> None:
+    """Each string of the `layout` names the fields of one line."""
+    for names in map(str.split, layout):
+        if len(names) == 1:
+            field(names[0])
+        elif names:
+            for column, name in zip(st.columns(len(names), gap="xsmall"), names, strict=True):
+                with column:
+                    field(name)
+
+
+def without(layout: Iterable[str], names: Collection[str]) -> list[str]:
+    return [" ".join(each for each in line.split() if each not in names) for line in layout]
+
+
+def names_in(layout: Iterable[str]) -> list[str]:
+    return " ".join(layout).split()
 
 
 def choice(
@@ -125,9 +141,12 @@ def picker(
     action: Callable[[str], object],
     name: str,
     meaning: str | None = None,
+    **more: Any,
 ) -> None:
-    """A choice that sets other inputs."""
-    _select(label, _titled(titles, value), value, key=bound(name, value, action), help=meaning)
+    """A choice that has an action of its own."""
+    titles = _titled(titles, value)
+    key = bound(name, value, action, titles[value])
+    _select(label, titles, value, key=key, help=meaning, **more)
 
 
 def _select(label: str, titles: Mapping[str, str], value: str, **more: Any) -> None:
@@ -155,16 +174,23 @@ def switch(name: str, label: str, options: Mapping[str, str], clears: Sequence[s
     if (value := state.scenario().get(name, usual)) not in options:
         text.notice(str(unknown(name, value, options)), "bad")
         value = usual
+    toggle(label, options, value, lambda v: state.update({name: v} | dict.fromkeys(clears)), name)
+    return value
+
+
+def toggle(
+    label: str, titles: Mapping[str, str], value: str, action: Callable[[str], object], name: str
+) -> None:
+    """A row of buttons that has an action of its own."""
     st.segmented_control(
         label,
-        options,
+        titles,
         default=value,
         required=True,
-        format_func=options.__getitem__,
+        format_func=titles.__getitem__,
         label_visibility="collapsed",
-        key=bound(name, value, lambda new: state.update({name: new} | dict.fromkeys(clears))),
+        key=bound(name, value, action),
     )
-    return value
 
 
 def fold(title: str, *names: str) -> Any:

@@ -24,8 +24,8 @@ OPENING = {
     "output_tokens": "256",
 }
 OPENING_RATE = "5"
-_OPENING_TARGETS = {"plan.ttft_ms": "1000", "plan.tpot_ms": "50"}
-_OPENING_FLEET_RATE = "20"
+OPENING_TARGETS = {"plan.ttft_ms": "1000", "plan.tpot_ms": "50"}
+OPENING_FLEET_RATE = "20"
 _OPENING_RIVALS = "h200-sxm,a100-sxm-80gb,l40s,mi300x"
 
 SHARED = ("model", "input_tokens", "output_tokens", "prefix_share", "price_kind")
@@ -42,7 +42,7 @@ _TRAFFIC = (
     "plan.trace",
     "plan.requests",
 )
-_KEPT_EMPTY = (*_TRAFFIC[:4], "with_hardware")  # or the page would fill them in again
+_KEPT_EMPTY = (*_TRAFFIC, "with_hardware")  # or the page would fill them in again
 _HOLDS_FOR = {
     "usd_per_device_hour": ("your own price", "hardware"),
     "engine_version": ("the engine's version", "engine"),
@@ -107,7 +107,7 @@ def _with_use_case(given: Values) -> Values:
         if "plan.requests" in given:  # a job has no latency targets
             figures = {name: value for name, value in figures.items() if name not in TARGETS}
         if given.pop("plan.use_case", None):
-            traffic = {} if given.keys() & _TRAFFIC else {"plan.rate": _OPENING_FLEET_RATE}
+            traffic = {} if given.keys() & _TRAFFIC else {"plan.rate": OPENING_FLEET_RATE}
             return {plan_name(name): as_text(v) for name, v in figures.items()} | traffic | given
     return given
 
@@ -116,9 +116,7 @@ def opened(values: Values, page: str) -> Values:
     """With what a page starts from, where the link has nothing for it."""
     if page == "Plan" and not values.keys() & _TRAFFIC:
         has_target = any(f"plan.{name}" in values for name in TARGETS)
-        return (
-            values | {"plan.rate": _OPENING_FLEET_RATE} | ({} if has_target else _OPENING_TARGETS)
-        )
+        return values | {"plan.rate": OPENING_FLEET_RATE} | ({} if has_target else OPENING_TARGETS)
     if page == "Compare" and not any(name.startswith("with_") for name in values):
         return values | {"with_hardware": _OPENING_RIVALS}
     return values

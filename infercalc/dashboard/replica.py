@@ -1,37 +1,104 @@
 """The sidebar's inputs for one replica, which Size and Compare show and Plan shares in part."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from infercalc.dashboard import inputs, state, uploads
+from infercalc.dashboard import inputs, pasted, state, uploads
 from infercalc.dashboard.visitor import visitor
+from infercalc.dashboard.workspace import is_reference
 from infercalc.formatting import count
 from infercalc_calc.engines import engines
 from infercalc_calc.estimate.deploy import Context
-from infercalc_calc.inputs.estimate import EstimateInputs
-from infercalc_calc.inputs.shared import DEFAULT_INPUT_TOKENS, DEFAULT_OUTPUT_TOKENS, EngineSettings
+from infercalc_calc.inputs.estimate import EstimateInputs, LoadInputs
+from infercalc_calc.inputs.shared import DEFAULT_INPUT_TOKENS, DEFAULT_OUTPUT_TOKENS
 from infercalc_calc.model.precision import KV_DTYPES, WEIGHT_DTYPES
 from infercalc_calc.model.presets import preset_ids
 from infercalc_hardware.offer import PRICE_KINDS
 
+# Each string is one line of fields.
+ADDITIONS = {
+    "Speculation": (
+        *("draft_tokens", "draft_kind", "draft_model", "acceptance_rate", "accept_length"),
+        "draft_cost",
+    ),
+    "Adapters and images": (
+        *("adapters", "max_loras max_lora_rank", "images", "image_size", "text_only"),
+    ),
+}
+_LOAD = (
+    "load",
+    "requests",
+    "prefix_share",
+    "miss_share",
+    "input_cv output_cv",
+    "arrival_cv percentile",
+)
+_PRICE = ("provider", "price_kind", "usd_per_device_hour")
+_FOLDED = {
+    "Kind of load": _LOAD,
+    "Engine and cache": (
+        *("engine", "engine_version", "date", "kv_dtype", "gpu_memory_utilization"),
+        *("max_model_len", "max_num_seqs", "max_num_batched_tokens", "graphs", "kv_offload_gb"),
+        "kv_load_us",
+    ),
+    "Parallelism and pools": (
+        *("pp ep", "dp cp", "prefill_workers", "decode_workers", "prefill_tp", "prefill_dp"),
+        "prefill_ep",
+    ),
+    **ADDITIONS,
+    "Price": _PRICE,
+}
+CHOICES: dict[str, tuple[inputs.Options, str]] = {
+    "draft_kind": ({"mtp": "MTP", "eagle": "EAGLE", "model": "A draft model"}, "To suit the model"),
+    "text_only": ({"true": "Leave the encoder out"}, "Load the whole model"),
+    "price_kind": (PRICE_KINDS[1:], PRICE_KINDS[0]),
+}
+"""The options of each choice that Plan has too, and the words for giving none."""
+USUAL: dict[str, object] = {
+    "input_tokens": DEFAULT_INPUT_TOKENS,
+    "output_tokens": DEFAULT_OUTPUT_TOKENS,
+    "usd_per_device_hour": "The catalog's",
+    "engine_version": "The newest",
+    "gpu_memory_utilization": "The engine's default",
+    "max_model_len": "To suit the requests",
+    **dict.fromkeys(("adapters", "images", "kv_offload_gb"), "None"),
+}
+"""What an empty field stands for, where its declaration does not say."""
+_USUAL_HERE = USUAL | {
+    "concurrency": 1,
+    "input_cv": 0,
+    "output_cv": 0,
+    "requests": "Endless",
+    "prefill_workers": "None: one pool",
+    **dict.fromkeys(("max_num_seqs", "max_num_batched_tokens"), "The engine's default"),
+}
 _LOADS = {"static": "One static batch", "saturated": "Saturated", "open": "A request rate"}
 _OPEN_ONLY = ("rate", "input_cv", "output_cv", "arrival_cv", "percentile")
-_LIMITS = (*EngineSettings.model_fields, "date")
-_DRAFTS = ("draft_tokens", "acceptance_rate", "draft_cost")
+
+
+def _unused() -> tuple[str, ...]:
+    """The inputs that this kind of load has no use for. They have no field, and no force."""
+    load = state.scenario().get("load", "closed").casefold()
+    unused = {"open": ("concurrency",), "saturated": ("concurrency", *_OPEN_ONLY)}
+    return unused.get(load, _OPEN_ONLY)
 
 
 def replica_inputs() -> dict[str, str]:
-    """The scenario as inputs of `estimate`, less those that its kind of load has no use for."""
-    given = uploads.with_file_names(state.pick(EstimateInputs.model_fields))
-    load = given.get("load", "closed").casefold()
-    unused = {"open": ("concurrency",), "saturated": ("concurrency", *_OPEN_ONLY)}
-    return {name: v for name, v in given.items() if name not in unused.get(load, _OPEN_ONLY)}
+    """The scenario as inputs of `estimate`."""
+    names = (name for name in EstimateInputs.model_fields if name not in _unused())
+    return uploads.with_file_names(state.pick(names))
+
+
+def card_inputs() -> dict[str, str]:
+    """The scenario as inputs of `fits`: the devices, the load and the price."""
+    names = ("hardware", "tp", "pp", *LoadInputs.model_fields, *_PRICE)
+    return {name: value for name, value in replica_inputs().items() if name in names}
 
 
 def refusal(result: Mapping[str, Any], context: Context) -> str | None:
     """Why a server would refuse the requests of an estimate, if it would."""
-    tokens = result["input_tokens"] + result["output_tokens"]
+    tokens = result["input_tokens"] + result.get("image_tokens", 0) + result["output_tokens"]
     limit = result["max_model_len"] or context.find_model(result["model"]).max_context
     if not limit or tokens <= limit:
         return None
@@ -64,51 +131,53 @@ def model() -> None:
         f"Choose a preset, or type any Hugging Face id{paths} or dimensions "
         "(layers=32,hidden=4096,...). To upload a config.json, open Files below."
     )
-    inputs.choice("model", model_titles(), meaning=meaning, accept_new_options=True)
+    chosen, label = state.scenario()["model"], inputs.declared("model").label
+    inputs.picker(label, model_titles(), chosen, _choose, "model", meaning, accept_new_options=True)
 
 
-def lengths() -> None:
-    usual = {"input_tokens": DEFAULT_INPUT_TOKENS, "output_tokens": DEFAULT_OUTPUT_TOKENS}
-    inputs.entries(*usual, usual=usual)
+def _choose(model: str) -> None:
+    """A command that lands in this field must not carry its key into the link."""
+    if pasted.is_command(model) and not is_reference(model):
+        pasted.take(model)
+    elif model.strip():
+        state.update({"model": model})
 
 
 def show(context: Context) -> None:
+    inputs.lazy_fold("Paste an engine's command", (), pasted.field)
     model()
-    meaning = "The accelerator. Catalog lists their figures, and takes your own."
-    inputs.choice("hardware", device_titles(context), meaning=meaning)
-    load = state.scenario().get("load", "closed").casefold()
-    amount = {"open": ["rate"], "saturated": []}.get(load, ["concurrency"])
-    inputs.entries(*amount, "tp", usual={"concurrency": 1})
-    lengths()
-    inputs.choice("weight_dtype", WEIGHT_DTYPES, "As in the checkpoint")
-    shape = ("load", "prefix_share", *_OPEN_ONLY[1:] * (load == "open"))
-    inputs.lazy_fold("Kind of load", shape, partial(_traffic, load))
-    engine = ("engine", "kv_dtype", "graphs", *_LIMITS, *_DRAFTS)
-    inputs.lazy_fold("Engine and cache", engine, _engine)
-    degrees = ("pp", "ep", "dp", "cp")
-    inputs.lazy_fold("More parallelism", degrees, partial(inputs.entries, *degrees))
-    price = ("provider", "price_kind", "usd_per_device_hour")
-    inputs.lazy_fold("Price", price, partial(_prices, context))
+    in_view = ("hardware", "concurrency rate tp", "input_tokens output_tokens", "weight_dtype")
+    _fields(context, in_view, _FOLDED)
 
 
-def _traffic(load: str) -> None:
-    inputs.choice("load", _LOADS, "Users who wait in turn")
-    inputs.entry("prefix_share")
-    if load == "open":
-        inputs.entries(*_OPEN_ONLY[1:], usual={"input_cv": 0, "output_cv": 0})
+def show_card(context: Context) -> None:
+    """Only the fields of `card_inputs`."""
+    in_view = ("hardware", "tp pp", "concurrency rate", "input_tokens output_tokens")
+    _fields(context, in_view, {"Kind of load": _LOAD, "Price": _PRICE})
 
 
-def _engine() -> None:
-    inputs.choice("engine", list(engines()), "The usual one")
-    inputs.choice("kv_dtype", KV_DTYPES, "As the activations")
-    for name in _LIMITS:
-        inputs.entry(name, "The engine's default")
-    inputs.choice("graphs", {"true": "On", "false": "Off"}, "The engine's default")
-    for name in _DRAFTS:
-        inputs.entry(name)
+def _fields(context: Context, in_view: Iterable[str], folded: Mapping[str, Iterable[str]]) -> None:
+    field = partial(_field, context)
+    inputs.lines(inputs.without(in_view, _unused()), field)
+    for title, every in folded.items():
+        lines = inputs.without(every, _unused())
+        inputs.lazy_fold(title, inputs.names_in(lines), partial(inputs.lines, lines, field))
 
 
-def _prices(context: Context) -> None:
-    inputs.choice("provider", context.catalog.providers, "Cheapest")
-    inputs.choice("price_kind", PRICE_KINDS[1:], PRICE_KINDS[0])
-    inputs.entry("usd_per_device_hour", "The catalog's")
+def _field(context: Context, name: str) -> None:
+    choices = CHOICES | {
+        "load": (_LOADS, "Users who wait in turn"),
+        "weight_dtype": (WEIGHT_DTYPES, "As in the checkpoint"),
+        "kv_dtype": (KV_DTYPES, "As the activations"),
+        "engine": ({id: engine.title for id, engine in engines().items()}, "The usual one"),
+        "graphs": ({"true": "On", "false": "Off"}, "The engine's default"),
+    }
+    if name == "hardware":
+        meaning = "The accelerator. Catalog lists their figures, and takes your own."
+        inputs.choice(name, device_titles(context), meaning=meaning)
+    elif name == "provider":
+        inputs.choice(name, context.catalog.providers, "Cheapest")
+    elif name in choices:
+        inputs.choice(name, *choices[name])
+    else:
+        inputs.entry(name, _USUAL_HERE.get(name))

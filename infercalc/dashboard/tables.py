@@ -54,6 +54,7 @@ def table(
     name: str,
     select: bool | Ticked = False,
     export: Rows | None = None,
+    has_download: bool = True,
 ) -> list[int]:
     """`columns` gives each shown key its heading; one that no row fills is left out.
 
@@ -72,10 +73,9 @@ def table(
         placeholder=formatting.MISSING,
         **_selecting(name, shown, select),
     )
-    more = len(rows) > len(shown)
-    download(
-        export or rows, name, f"Download all {len(rows):,} rows as CSV" if more else "Download CSV"
-    )
+    if has_download:
+        every = f"Download all {len(rows):,} rows as CSV"
+        download(export or rows, name, every if len(rows) > len(shown) else "Download CSV")
     return list(event.selection.rows) if select else []
 
 

@@ -66,6 +66,15 @@ def notices(lines: Iterable[str], tone: Tone = "warning") -> None:
         st.html(f'<div class="ic-notice ic-{tone}" role="{role}">{body}</div>')
 
 
+def facts(by_title: Mapping[str, str]) -> None:
+    """A paragraph for each, which begins with its title."""
+    lines = (
+        f"<p>{_tag('b', '', f'{k}.')} {escape(in_page_words(v))}</p>" for k, v in by_title.items()
+    )
+    if body := "".join(lines):
+        st.html(f'<div class="ic-facts">{body}</div>')
+
+
 @contextmanager
 def reporting() -> Iterator[None]:
     """Show bad input as a message, in place of the rest of the block."""
@@ -118,7 +127,8 @@ def shell_line(words: Sequence[str], flags: Mapping[str, Any]) -> str:
 def _flag(name: str, value: str) -> tuple[str, ...]:
     flag = f"--{name.replace('_', '-')}"
     if name in _SWITCHES:
-        return (flag,) if value.casefold() in ("true", "yes", "1") else ()
+        is_on = value.casefold() in ("true", "yes", "1")
+        return (flag,) if is_on else ("--no-replay",) * (name == "replay")
     return flag, value
 
 

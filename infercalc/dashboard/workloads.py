@@ -7,8 +7,8 @@ from typing import Any
 
 import streamlit as st
 
-from infercalc.api.plan import scenario_in
-from infercalc.dashboard import inputs, question, state, tables, text, uploads
+from infercalc.api.plan import scenario_in, why_no_plan
+from infercalc.dashboard import documents, inputs, progress, question, state, tables, text, uploads
 from infercalc.dashboard.visitor import visitor
 from infercalc.dashboard.workspace import file_name
 from infercalc.words.estimate import plural
@@ -96,33 +96,34 @@ def _file(workloads: Workloads) -> str:
     return scenario_text({name: uploads.with_file_names(each) for name, each in workloads.items()})
 
 
-def show(context: Context, asked: Mapping[str, Any] | None) -> None:
-    """`asked` gives the plan on show, if the page has one. The bill does not depend on it."""
-    bill = _bill()
-    if asked:
-        workload = _workload({**asked, "model": state.scenario()["model"]}, "scenario")
-        text.heading("Keep it", "A scenario file loads under Files, and runs with --scenario.")
-        with st.container(horizontal=True):
-            alone = _file({"main": workload})
-            if bill:
-                tables.save(alone, "workload.json", "Save this workload alone")
-            else:
-                tables.save(alone, "scenario.json", "Save the scenario")
-            inputs.button("Add to a bill of several workloads", partial(_add, workload))
-    if bill:
-        _show_bill(context, bill)
+def buttons(asked: Mapping[str, Any]) -> None:
+    """To keep the workload that gives the plan on show."""
+    workload = _workload({**asked, "model": state.scenario()["model"]}, "scenario")
+    alone = _file({"main": workload})
+    tables.save(alone, "workload.json" if _bill() else "scenario.json", "Scenario")
+    meaning = "Several workloads on one bill have a total, and one report."
+    inputs.button("Add to a bill", partial(_add, workload), help=meaning)
 
 
-def _show_bill(context: Context, bill: Workloads) -> None:
+def show_bill(context: Context) -> None:
+    """It does not depend on the question on show."""
+    if not (bill := _bill()):
+        return
     text.heading("The bill", "Each workload with the inputs that it had when you added it.")
     with text.reporting():
         content = scenario_text(bill).encode()
-        report = uploads.remembered("bill", content, lambda: scenario_in(context, content))
+        with progress.showing("Planning the bill") as done:
+            report = uploads.remembered(
+                "bill", content, lambda: scenario_in(context, content, None, done)
+            )
         reports = report["workloads"]
         rows = report["plans"] if len(reports) > 1 else report["plans"][:1]
         text.notice(report["verdict"])
         rows = [uploads.with_file_names({"workload": reports[0]["name"], **row}) for row in rows]
         tables.table(rows, _BILL, "bill")
+        if not why_no_plan(report):
+            with st.container(horizontal=True, vertical_alignment="center"):
+                documents.buttons(context, report, "bill")
     for name, workload in bill.items():
         with st.container(horizontal=True, vertical_alignment="center"):
             text.note(name)

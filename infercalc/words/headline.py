@@ -14,6 +14,7 @@ Row = Mapping[str, Any]
 def headline(search: Search, row: Row, needed: int | None = None) -> str:
     """`needed` replicas would meet the targets that a fleet of the user's own misses."""
     question, device = search.question, search.context.catalog.find(row["hardware"]).name
+    device += f" in {row['weight_dtype']}" * (len(question.weight_dtype) > 1)
     fleet = f"{show.count(row['devices'])} × {device}"
     if question.is_reverse:
         return f"{fleet} should hold {_held(row, bool(question.budget_usd_per_month))}."

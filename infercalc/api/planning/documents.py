@@ -29,24 +29,28 @@ class Documents:
         reports = answer.get("workloads", [answer])
         if not (self._paths and answer["plans"] and all(each["plans"] for each in reports)):
             return
-        from infercalc.report.workloads import workloads_of
+        for field, path in self._paths.items():
+            yield path, field, document(answer, context, path.suffix.lower())
 
-        workloads = workloads_of(answer)
-        if path := self._paths.get("report"):
-            from infercalc.report.content import content_of
 
-            if path.suffix.lower() == ".xlsx":
-                from infercalc.report.spreadsheet import workbook
+def document(answer: Mapping[str, Any], context: Context, suffix: str) -> str | bytes:
+    """The content of a file that ends in `suffix`. Its writer is loaded only now."""
+    from infercalc.report.workloads import workloads_of
 
-                yield path, "report", workbook(content_of(workloads, context))
-            else:
-                from infercalc.report.page import html
+    workloads = workloads_of(answer)
+    if suffix in _SUFFIXES["manifests"]:
+        from infercalc.report.manifests import manifests_of
 
-                yield path, "report", html(content_of(workloads, context))
-        if path := self._paths.get("manifests"):
-            from infercalc.report.manifests import manifests_of
+        return manifests_of(workloads)
+    from infercalc.report.content import content_of
 
-            yield path, "manifests", manifests_of(workloads)
+    if suffix == ".xlsx":
+        from infercalc.report.spreadsheet import workbook
+
+        return workbook(content_of(workloads, context))
+    from infercalc.report.page import html
+
+    return html(content_of(workloads, context))
 
 
 def _path(field: str, name: str | PathLike[str]) -> Path:

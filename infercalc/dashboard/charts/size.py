@@ -75,7 +75,8 @@ def fit_map(rows: Rows, result: Result) -> Figure:
     held = [row for row in rows if row["max_concurrency"]]
     labels = (f"{plural(r['max_concurrency'], 'user')} at {r['context']:,} tokens" for r in held)
     edge = line("Fits", column(held, "context"), column(held, "max_concurrency"), BLUE)
-    context, users = result["input_tokens"] + result["output_tokens"], result["concurrency"] or 1
+    context = result["input_tokens"] + result["image_tokens"] + result["output_tokens"]
+    users = result["concurrency"] or 1
     here = points("This scenario", [context], [users], ORANGE, size=13)
     traces = [
         hovering(edge, labels) | {"fill": "tozeroy", "fillcolor": PALE_BLUE},

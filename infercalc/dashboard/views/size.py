@@ -10,7 +10,7 @@ import streamlit as st
 from infercalc import formatting as form
 from infercalc.api.estimate import estimate_in
 from infercalc.api.sweep import sweep_in
-from infercalc.dashboard import inputs, replica, state, tables, text, uploads
+from infercalc.dashboard import fitting, inputs, link, replica, state, tables, text, uploads
 from infercalc.dashboard.charts import size as charts
 from infercalc.dashboard.charts.base import BLUE, GREEN, GREY, ORANGE, PINK, RED, draw
 from infercalc.dashboard.headlines import BASES, estimate_cards
@@ -18,15 +18,16 @@ from infercalc.dashboard.text import Part
 from infercalc.results import MEASUREMENT_SUMMARY, headings
 from infercalc.words.estimate import price_note
 from infercalc.words.working import STEP_CAUSES
+from infercalc_calc.engines import find_engine
 from infercalc_calc.estimate.deploy import Context
 from infercalc_calc.inputs.estimate import LoadInputs
 from infercalc_calc.inputs.kinds import MAX_CONCURRENCY
 
 Result = Mapping[str, Any]
 
-NAMES = ()
-sidebar = replica.show
+NAMES = ("view.size",)
 
+_QUESTIONS = {"model": "Size this model", "fits": "What fits this card?"}
 _CURVE_POINTS = 28
 _SHORTEST_CONTEXT, _USUAL_LONGEST_CONTEXT = 128, 131_072
 _PALE = "rgba(128, 128, 128, 0.18)"
@@ -36,7 +37,16 @@ _CURVE = (
 )
 
 
+def sidebar(context: Context) -> None:
+    (replica.show_card if state.scenario().get("view.size") == "fits" else replica.show)(context)
+
+
 def show(context: Context) -> None:
+    asks_what_fits = inputs.switch("view.size", "Question", _QUESTIONS) == "fits"
+    (fitting.show if asks_what_fits else _one_replica)(context)
+
+
+def _one_replica(context: Context) -> None:
     given = replica.replica_inputs()
     result = estimate_in(context, given)
     refusal = result["verdict"] if result["cannot_start"] else replica.refusal(result, context)
@@ -77,36 +87,53 @@ def _answer(result: Result) -> None:
     _remedies(result)
     text.notices(result["warnings"])
     text.cards(estimate_cards(result))
-    engine = f"{result['engine']} {result['engine_version'] or ''}".strip()
+    engine = f"{find_engine(result['engine']).title} {result['engine_version'] or ''}".strip()
     speeds = f"Speeds are predictions with 80% ranges, {BASES[result['basis']]}. "
     price = f" Price: {price_note(result)}." if result["usd_per_hour"] else ""
     with st.container(horizontal=True, vertical_alignment="center"):
         text.note(
             f"{speeds * bool(result['tpot_ms'])}Engine {engine}, weights {result['weight_dtype']}, "
-            f"cache {result['kv_dtype']}.{price} Click a number for its working."
+            f"cache {result['kv_dtype']}.{_drafting(result)}{price} Click a number for its working."
         )
         tables.download([result], "estimate")
+
+
+def _drafting(result: Result) -> str:
+    if not result["draft_tokens"]:
+        return ""
+    drafts = f"{form.number(result['draft_tokens'])} tokens a step by {result['draft_kind']}"
+    return f" It drafts {drafts}, taken to be {form.percent(result['acceptance_rate'])} accepted."
 
 
 def _remedies(result: Result) -> None:
     with st.container(horizontal=True):
         for remedy in result["remedies"]:
-            words = " and ".join(f"{name} {value}" for name, value in remedy.items())
+            words = " and ".join(map(_setting, remedy.items()))
             inputs.button(f"Use {words}", partial(state.update, remedy))
+
+
+def _setting(setting: tuple[str, object]) -> str:
+    name, value = setting
+    label = inputs.declared(name).label.partition(",")[0]
+    return label if value is True else f"{label} {link.as_text(value)}"
 
 
 def _memory(result: Result) -> None:
     def part(label: str, size: float, colour: str) -> Part:
         return Part(label, size, form.gib(size), colour)
 
-    weights, overhead, pool, needed, allowed, short = (
+    weights, adapters, overhead, pool, needed, allowed, short = (
         result[f"{name}_bytes_per_device"]
-        for name in ("weight", "overhead", "kv_pool", "kv_needed", "allowed", "short")
+        for name in ("weight", "adapter", "overhead", "kv_pool", "kv_needed", "allowed", "short")
     )
     device = form.gib(result["device_bytes"])
-    text.heading("Memory on each device", f"The engine may use {form.gib(allowed)} of {device}.")
+    title = "Memory on each decode device" if result["prefill_workers"] else "Memory on each device"
+    text.heading(
+        title, f"The engine may use {form.gib(allowed)} of the {device} that the driver leaves."
+    )
     parts = [
-        part("Weights", weights, BLUE),
+        part("Weights", weights - adapters, BLUE),
+        part("Adapters", adapters, GREEN),
         part("Overhead", overhead, GREY),
         part("KV cache", needed, RED if short else ORANGE),
         part("Free for more", pool - needed, _PALE),
@@ -154,15 +181,20 @@ def _limits(context: Context, given: dict[str, str], result: Result) -> None:
     longest = result["max_model_len"] or context.find_model(result["model"]).max_context
     longest = max(longest or _USUAL_LONGEST_CONTEXT, 2)
     lengths = _spaced(max(min(_SHORTEST_CONTEXT, longest // 4), 2), longest)
-    setup = {name: value for name, value in given.items() if name not in LoadInputs.model_fields}
+    of_requests = (*LoadInputs.model_fields, "images", "image_size")
+    setup = {name: value for name, value in given.items() if name not in of_requests}
     varied = setup | {"input_tokens": [each - 1 for each in lengths], "output_tokens": 1}
     held = tables.records(sweep_in(context, varied)[["max_concurrency"]])
     rows = [row | {"context": length} for row, length in zip(held, lengths, strict=True)]
     with st.container(key="pair-limits"):
         left, right = st.columns(2, gap="medium")
     with left:
-        text.heading("What fits", "Users and lengths under the line fit in memory together.")
+        text.heading(
+            "Users against length", "Users and lengths under the line fit in memory together."
+        )
         draw(charts.fit_map(rows, result), "fit")
+    if result["prefill_workers"]:  # each pool has a roofline of its own
+        return
     with right:
         limits = f"{result['decode_limit']} limits decode and {result['prefill_limit']} prefill"
         text.heading("Roofline", f"Predicted, under the ceiling. At peak rates, {limits}.")

@@ -54,17 +54,30 @@ class App:
         guest = Visitor(self.guest.trusted, self.guest.workspace)
         return App(title or self.title, self.scenario if link is None else link, guest)
 
+    def unfold(self):
+        """Open every fold, whose fields exist only while it is open."""
+        for key in self.test.session_state["folds"]:
+            self.test.session_state[key] = True
+        return self.run()
+
+    @property
+    def fields(self):
+        kinds = ("text_input", "text_area", "selectbox", "multiselect", "segmented_control")
+        return [each for kind in kinds for each in getattr(self.test, kind)]
+
     def field(self, label):
-        return self._one(
-            [*self.test.text_input, *self.test.selectbox, *self.test.multiselect], label
-        )
+        if all(each.label != label for each in self.fields):
+            self.unfold()
+        return self._one(self.fields, label)
 
     def _one(self, widgets, label):
         [widget] = [each for each in widgets if each.label == label]
         return widget
 
     def type(self, label, value, run=True):
-        self._one(self.test.text_input, label).set_value(value)
+        if all(each.label != label for each in self.fields):
+            self.unfold()
+        self._one([*self.test.text_input, *self.test.text_area], label).set_value(value)
         return self.run() if run else self
 
     def choose(self, label, value, run=True):

@@ -1,10 +1,12 @@
 """The main uses, in Chromium."""
 
+import io
 import json
 import re
 import shlex
 from pathlib import Path
 
+import openpyxl
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -44,11 +46,31 @@ def test_sizing_gives_the_command_lines_numbers(server, visit, cli, tmp_path):
     tab.card("Bandwidth used (MBU)").locator("summary").click()
     expect(tab.page.get_by_text("÷ 864 GB/s =")).to_be_visible()
 
-    tab.page.get_by_text("More parallelism").click()
+    tab.page.get_by_text("Parallelism and pools").click()
     tab.type("PP", "2")
     expect(tab.answer).to_contain_text("on 2 × L40S")
     tab.type("PP", "4")  # the fold stayed open, though its label changed
     expect(tab.answer).to_contain_text("on 4 × L40S")
+
+
+def test_a_pasted_command_is_sized_and_a_card_lists_what_fits(server, visit, cli, tmp_path):
+    key = "sk-0123456789"
+    line = f"vllm serve Qwen/Qwen3-14B \\\n  --api-key {key} --max-model-len 8192 -tp 2"
+    tab = visit(server, link={"hardware": "l40s"})
+    tab.page.get_by_text("Paste an engine's command").click()
+    tab.page.get_by_role("textbox", name="Command").fill(line)
+    tab.press("Read it")
+    expect(tab.answer).to_contain_text("Qwen/Qwen3-14B on 2 × L40S fits")
+    expect(tab.page.get_by_role("textbox", name="Command")).to_be_empty()
+    load = ["--hardware", "l40s", "--concurrency", "32"]
+    cli("estimate", "--command", line, *load, "--csv", tmp_path / "cli.csv")
+    assert tab.download("estimate.csv") == (tmp_path / "cli.csv").read_bytes()
+    assert key not in tab.page.url + tab.page.content()
+
+    tab.page.get_by_text("What fits this card?").click()
+    rows = cli("fits", *load, "--tp", "2", "--json", "--csv", tmp_path / "fits.csv").json()
+    expect(tab.answer).to_contain_text(f"2 × L40S can serve {len(rows)} presets")
+    assert tab.download("fits.csv") == (tmp_path / "fits.csv").read_bytes()
 
 
 def test_the_scenario_follows_pages_links_and_the_back_button(server, visit):
@@ -73,20 +95,38 @@ def test_the_scenario_follows_pages_links_and_the_back_button(server, visit):
     expect(tab.answer).to_contain_text(re.compile("Qwen3-8B on 1 × L40S.*With 5 users"))
 
 
-def test_planning_gives_the_command_lines_plans(server, visit, cli, tmp_path):
-    tab = visit(server, "plan")
-    expect(tab.answer).to_contain_text("Cheapest")
-    tab.type("Requests/s, whole fleet", "300")
-    expect(tab.main).to_contain_text("--rate 300")
+def cells(workbook):
+    return [list(sheet.values) for sheet in openpyxl.load_workbook(io.BytesIO(workbook))]
 
-    plans = cli(*shown_command(tab), "--json", "--csv", tmp_path / "cli.csv").json()
+
+def test_planning_gives_the_command_lines_plans_and_files(server, visit, cli, tmp_path):
+    tab = visit(server, "plan", {"plan.hardware": "h100-sxm,l40s"})
+    expect(tab.answer).to_contain_text("For 20 requests/s")
+    tab.type("Requests/s, whole fleet", "300")
+    tab.page.get_by_text("Peaks and growth", exact=True).click()
+    tab.type("Hourly load", " ".join("1" * 12 + "3" * 12))
+    expect(tab.main).to_contain_text("--hourly-load")
+    tab.type("Months", "12")
+    expect(tab.answer).to_contain_text("over 12 months")
+
+    command, files = shown_command(tab), {"csv": "plans.csv", "manifests": "plan.yaml"}
+    files |= {"report": "plan.html"}
+    flags = [word for flag, name in files.items() for word in (f"--{flag}", tmp_path / name)]
+    plans = cli(*command, "--json", *flags).json()
     [best] = [plan for plan in plans if plan["recommended"]]
-    expect(tab.answer).to_contain_text(f"{usd(best['usd_per_hour'])} an hour")
+    expect(tab.answer).to_contain_text(f"{usd(best['usd_total'])} over 12 months")
     expect(tab.main).to_contain_text(best["launch_command"])
-    assert tab.download("plans.csv") == (tmp_path / "cli.csv").read_bytes()
+    drawn = "plots => plots.flatMap(plot => plot.data).map(trace => [trace.name, trace.y])"
+    series = dict(tab.page.locator(".js-plotly-plot").evaluate_all(drawn))
+    assert max(series["Replicas needed"]) == best["replicas"] > min(series["Replicas needed"])
+    assert sum(series["Autoscaled"]) == pytest.approx(best["usd_total_autoscaled"])
+
+    for name in files.values():
+        assert tab.download(name) == (tmp_path / name).read_bytes(), name
+    cli(*command, "--report", tmp_path / "plan.xlsx")
+    assert cells(tab.download("plan.xlsx")) == cells((tmp_path / "plan.xlsx").read_bytes())
     (tmp_path / "saved.json").write_bytes(tab.download("scenario.json"))
-    again = cli("plan", "--scenario", tmp_path / "saved.json", "--json").json()[0]
-    assert all(again[name] == best[name] for name in ("launch_command", "usd_per_hour"))
+    assert cli("plan", "--scenario", tmp_path / "saved.json", "--json").json() == plans
 
     tab.press("Open one replica in Size")
     expect(tab.answer).to_contain_text(f"At {number(best['rate'])} requests/s")
@@ -94,11 +134,32 @@ def test_planning_gives_the_command_lines_plans(server, visit, cli, tmp_path):
     assert float(replica["ttft_tail_ms"]) == pytest.approx(best["ttft_tail_ms"])
 
 
+def test_a_question_outlasts_a_reload_and_back_leads_out_of_the_dashboard(server, visit):
+    tab = visit(server, "plan", {"plan.devices": 16, "plan.hardware": "h100-sxm"})
+    expect(tab.answer).to_contain_text("16 × H100 SXM should hold")
+    tab.type("Think time, s", "30")
+    asked = {"devices": 16, "hardware": "h100-sxm", "think_s": 30}
+    held = f"should hold {infercalc.plan(LLAMA, **asked)[0]['users']:,} users"
+    expect(tab.answer).to_contain_text(held)
+    tab.page.get_by_text("A log", exact=True).click()
+    expect(tab.answer).to_contain_text("Upload a log")
+    tab.settle()
+    tab.page.reload()
+    expect(tab.answer).to_contain_text("Upload a log")
+    for words in (held, "at the slow end"):
+        tab.settle()
+        tab.page.go_back()
+        expect(tab.answer).to_contain_text(words)
+    tab.settle()
+    tab.page.go_back()
+    expect(tab.page).to_have_url("about:blank")
+
+
 def test_upload_calibrate_replan_download(serving, visit, slow_runs, tmp_path):
     question = {"plan.rate": 100, "plan.tpot_ms": 40, "plan.hardware": "h100-sxm"}
     with serving(tmp_path, ["infercalc", "dashboard"]) as server:
         tab = visit(server, "plan", question)
-        expect(tab.answer).to_contain_text("Cheapest")
+        expect(tab.answer).to_contain_text("plan on")
         before = tab.rows("plans.csv")[0]
 
         tab.go("Measure")

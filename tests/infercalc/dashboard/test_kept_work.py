@@ -67,16 +67,6 @@ def test_a_bill_keeps_each_uploaded_model(app):
     assert list(page.open().table("workload")["model"]) == ["config.json", "config (2).json"]
 
 
-def test_starting_again_and_forgetting_a_trace_can_be_undone(app):
-    rows = ["time_s,input_tokens,output_tokens", *(f"{n / 5},300,100" for n in range(600))]
-    page = app("Plan", PLAN).upload("Trace", "day.csv", "\n".join(rows).encode())
-    before = page.answer
-    assert "Forgot the trace day.csv" in page.press("Forget the trace").told
-    assert page.press("Undo").answer == before
-    assert page.press("Start again").answer != before
-    assert page.press("Undo").answer == before
-
-
 def device(id):
     return {"id": id, "memory_gb_nominal": 64, "bandwidth_gb_s": 2000, "bf16_tflops": 400}
 

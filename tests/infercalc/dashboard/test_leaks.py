@@ -113,7 +113,7 @@ def bench(model):
 
 def sample(visit, model):
     page = visit("Plan", PLAN | {"model": model})
-    page.test.text_area[0].set_value("three short words")
+    page.type("Sample prompt", "three short words", run=False)
     return page.press("Count its tokens")
 
 

@@ -7,7 +7,6 @@ import pytest
 
 import infercalc
 from infercalc.dashboard import link, workspace
-from infercalc.dashboard.views import plan as plan_view
 from infercalc.formatting import usd
 
 LLAMA, QWEN = "meta-llama/Llama-3.1-8B-Instruct", "Qwen/Qwen3-32B"
@@ -50,7 +49,11 @@ def add_price(page, seller, price, kind=""):
     ("title", "bring", "name"),
     [
         ("Size", lambda page: page.upload("Model config", "m.json", config(8)), "m.json"),
-        ("Plan", lambda page: page.upload("Trace", "day.csv", TRACE), "day.csv"),
+        (
+            "Plan",
+            lambda page: page.choose("Question", "log").upload("Trace", "day.csv", TRACE),
+            "day.csv",
+        ),
         ("Plan", lambda page: page.press("Add to a bill"), "bill of 1 workload"),
         ("Catalog", lambda page: add_price(page, "us", "0.5"), "us on-demand at $0.5"),
     ],
@@ -82,7 +85,7 @@ def test_an_added_price_that_is_not_the_cheapest_can_be_put_to_use(app, seller, 
     page.press("Use this price")
     assert f"Price: {usd(float(price))} a device-hour" in page.open("Size").words()
     if seller == "us":
-        assert "an hour at us" in page.open("Plan").answer
+        assert "at us: " in page.open("Plan").answer
 
 
 def test_the_cheapest_added_price_is_used_at_once(app):
@@ -122,7 +125,7 @@ def test_a_replica_opened_in_size_does_not_narrow_the_next_plan(app):
     assert opened.open("Size").field("Weights").value == "bf16"
     assert flags(opened.open("Plan")).keys() == flags(app("Plan", PLAN)).keys()
     after = opened.open("Plan").choose("Model", "openai/gpt-oss-120b")
-    assert "mxfp4" in after.answer
+    assert "Weights mxfp4" in after.words()
     assert after.answer == app("Plan", PLAN | {"model": "openai/gpt-oss-120b"}).answer
     on_size = opened.open("Size").choose("Hardware", "b200")
     assert not {"--provider", "--weight-dtype", "--max-num-seqs"} & flags(on_size).keys()
@@ -133,50 +136,13 @@ def test_a_precision_that_the_user_chose_outlasts_a_visit_to_size(app):
     assert flags(page.open("Plan").choose("Model", QWEN))["--weight-dtype"] == "fp8"
 
 
-def test_a_trace_replaces_the_devices_and_has_a_field_for_its_cached_share(app):
-    page = app("Plan", PLAN).choose("Traffic", "devices").upload("Trace", "day.csv", TRACE)
-    assert "--devices" not in flags(page)
-    assert "Cheapest" in page.answer
-    assert flags(page.type("Cached share of the prompt", "0.4"))["--prefix-share"] == "0.4"
-    assert flags(page.type("Devices", "16"))["--devices"] == "16"
-
-
-@pytest.mark.parametrize(
-    "given",
-    [
-        {"plan.rate": "7", "plan.think_s": "13"},
-        {"plan.users": "77", "plan.rate": "13"},
-        {"plan.devices": "7", "plan.think_s": "13", "plan.peak_input_tokens": "1313"},
-        {"plan.rate": "7", "plan.busy_window_s": "13"},
-        {"plan.rate": "7", "plan.use_case": "poetry"},
-    ],
-    ids=str,
-)
-def test_no_input_of_a_plan_is_in_force_unseen(app, given):
-    page = app("Plan", given | {"plan.hardware": "l40s"})
-    assert set(given.values()) <= {each.value for each in page.test.text_input}
-
-
-def test_an_emptied_field_stays_empty_and_keeps_the_kind_of_traffic(app):
-    page = app("Plan", {"plan.devices": "4", "plan.hardware": "l40s"}).type("Devices", "")
-    assert page.open().field("Traffic").value == "devices"
-    assert "Most traffic" in page.type("USD a month", "5000").answer
+def test_an_emptied_list_stays_empty(app):
     assert app("Compare").choose("Other hardware", []).open().field("Other hardware").value == []
 
 
 def test_leaving_the_open_load_outlasts_a_reload():
     closed = link.changed(link.read({"rate": "5"}), {"load": ""})[0]
     assert link.read(closed) == closed
-
-
-@pytest.mark.parametrize("case", ["chat", "code", "batch"])
-def test_a_use_case_in_a_link_plans_as_on_the_command_line(app, case):
-    page = app("Plan", {"plan.use_case": case, "plan.hardware": "h100-sxm"})
-    [best] = infercalc.plan(LLAMA, use_case=case, rate=20, hardware="h100-sxm")
-    assert best["launch_command"] in [each.value for each in page.test.code]
-    assert f"{usd(best['usd_per_m_output_tokens'])} a million" in page.answer
-    assert float(page.field("Input tokens").value) == best["input_tokens"]
-    assert float(page.field("TPOT target, ms").value or 0) == (best["target_tpot_ms"] or 0)
 
 
 def test_every_input_of_plan_counts_in_a_link(app):
@@ -221,30 +187,6 @@ def test_a_server_that_cannot_start_gets_no_figures(app, given):
     assert "cannot start" in page.words("ic-answer ic-bad")
     assert not page.words("ic-cards")
     assert "cannot start" in app("Compare", given).words("ic-answer ic-bad")
-
-
-def test_a_plan_that_misses_its_replay_can_be_resized(app, monkeypatch):
-    page = app("Plan", PLAN)
-    with monkeypatch.context() as patched:
-        missed = {"replay_requests": 9, "replay_meets_targets": False}
-        missed |= {f"replay_{name}_tail_ms": 99 for name in ("ttft", "tpot", "latency")}
-        patched.setattr(plan_view, "replay_plan", lambda *_: missed)
-        assert "It misses a target" in page.press("Check by replay").errors
-    page.press("Resize the plans")
-    assert page.field("Replay").value == "true"
-    assert "--replay" in shlex.split(page.command)
-    [workload] = page.press("Add to a bill").guest.workspace.of_kind("bill")[0].value.values()
-    assert workload["replay"] is True
-    assert "It meets the targets" in page.press("Check by replay").words()
-
-
-def test_a_trace_says_which_requests_it_leaves_out(app):
-    models = (LLAMA, QWEN, QWEN)
-    rows = [f"{n / 5},300,100,{models[n % 3]}" for n in range(600)]
-    trace = "\n".join(["time_s,input_tokens,output_tokens,model", *rows]).encode()
-    words = app("Plan", PLAN).upload("Trace", "day.csv", trace).words()
-    assert "The trace has 200 requests" in words
-    assert "For other models, and left out: 400." in words
 
 
 def test_compare_marks_an_overloaded_device_and_picks_among_what_was_asked(app):

@@ -44,7 +44,6 @@ def test_each_page_opens_answered_with_a_command_that_runs(app, cli, title):
         ("Size", {"load": "sideways"}, "Choose from"),
         ("Plan", {"plan.rate": "fast"}, "Requests/s, whole fleet: "),
         ("Plan", {"plan.rate": "1", "plan.hardware": "h100-sxm,nope"}, "'nope' is not known"),
-        ("Plan", {**SMALL_PLAN, "view.curve": "x"}, "view.curve"),
         ("Compare", {"with_engine": "steam"}, "'steam' is not known"),
         ("Measure", {"only.hardware": "nope"}, "'nope' is not known"),
         ("Catalog", {"price_kind": "free"}, "'free' is not known"),
@@ -93,7 +92,7 @@ def test_a_model_that_does_not_fit_is_offered_a_remedy(app):
     page = app("Size", {"model": LARGE})
     assert "does not fit" in page.answer
     assert "TPOT" not in page.words("ic-cards")
-    assert "2 × H100 SXM fits" in page.press("Use tp 2").answer
+    assert "2 × H100 SXM fits" in page.press("Use TP 2").answer
 
 
 def test_a_device_without_a_price_never_costs_nothing(app):
@@ -117,8 +116,8 @@ def test_catalog_says_how_to_get_a_missing_price(app, link, says):
     ("title", "query", "says"),
     [
         ("Size", "model=Qwen/Qwen3-32B&hardware=h200-sxm&tp=2", "Qwen3-32B on 2 × H200 SXM fits"),
-        ("Plan", "plan.rate=20&plan.hardware=h100-sxm,l40s", "Cheapest"),
-        ("Plan", "plan.use_case=chat&plan.rate=20&plan.hardware=h100-sxm,l40s", "Cheapest"),
+        ("Plan", "plan.rate=20&plan.hardware=h100-sxm,l40s", "plan on"),
+        ("Plan", "plan.use_case=chat&plan.rate=20&plan.hardware=h100-sxm,l40s", "plan on"),
         ("Measure", "view.runs=own", "no measurements yet"),
     ],
 )
@@ -134,7 +133,7 @@ def test_an_uploaded_config_is_sized_and_its_name_stays_text(app):
     assert "this browser does not have" in app("Size", page.scenario, trusted=False).errors
 
 
-@pytest.mark.parametrize("label", ["Model config", "Scenario", "Profile", "Trace"])
+@pytest.mark.parametrize("label", ["Model config", "Scenario", "Profile"])
 def test_a_wrong_file_gets_a_message_in_place_of_the_answer(app, label):
     page = app("Plan", SMALL_PLAN)
     before = page.answer
@@ -143,45 +142,8 @@ def test_a_wrong_file_gets_a_message_in_place_of_the_answer(app, label):
     assert page.press("Go on without it").answer == before
 
 
-def test_an_impossible_target_can_be_relaxed(app):
-    page = app("Plan", SMALL_PLAN | {"plan.tpot_ms": "0.5"})
-    assert "No plan" in page.answer
-    assert "Cheapest" in page.press("Apply").answer
-
-
-def test_plan_takes_each_kind_of_traffic(app):
-    page = app("Plan", SMALL_PLAN)
-    assert "--users 1000" in page.choose("Traffic", "users").command
-    assert "Most traffic" in page.choose("Traffic", "devices").answer
-    assert "--devices" not in page.choose("Traffic", "rate").command
-    assert "--input-tokens 6000" in page.choose("Start from", "retrieval").command
-    assert "Simulated" in page.press("Check by replay").words()
-
-
 def test_a_rate_for_one_device_does_not_price_the_whole_catalog(app):
     assert "usd-per-device" not in app("Plan", SMALL_PLAN | {"usd_per_device_hour": "1"}).command
-
-
-def test_plan_follows_a_trace(app, cli, tmp_path, monkeypatch):
-    draw = random.Random(1)
-    lines = [f"{n / 5},{draw.randint(200, 900)},{draw.randint(50, 200)}" for n in range(600)]
-    content = "\n".join(["timestamp,input_tokens,output_tokens", *lines]).encode()
-    page = app("Plan", SMALL_PLAN).upload("Trace", "day.csv", content)
-    assert "The trace has 600 requests" in page.words()
-    (tmp_path / "day.csv").write_bytes(content)
-    monkeypatch.chdir(tmp_path)
-    best = cli(*shlex.split(page.command)[1:], "--json").json()[0]
-    assert best["launch_command"] in [each.value for each in page.test.code]
-
-
-def test_a_saved_scenario_loads(app, tmp_path):
-    asked = {"use_case": "code", "rate": 7.125, "hardware": "l40s,a10g", "weight_dtype": "int4"}
-    plans = infercalc.plan("Qwen/Qwen3-8B", **asked, save=tmp_path / "s.json")
-    page = app("Plan", SMALL_PLAN | {"kv_dtype": "fp8", "plan.spare_replicas": "3"})
-    page.upload("Scenario", "s.json", (tmp_path / "s.json").read_bytes())
-    shown = page.test.dataframe[0].value
-    assert list(shown["usd_per_hour"]) == [plan["usd_per_hour"] for plan in plans]
-    assert plans[0]["launch_command"] in [each.value for each in page.test.code]
 
 
 def test_workloads_add_up_to_one_bill(app):
@@ -246,27 +208,3 @@ def test_without_torch_measure_says_how_to_get_it(app, monkeypatch):
     page = app("Measure", {"view.runs": "own"})
     assert 'pip install "infercalc[measure]"' in [each.value for each in page.test.code]
     assert not any("measuring" in button.label for button in page.test.button)
-
-
-def test_a_scenario_saved_from_a_trace_is_replayed_on_the_page(app, tmp_path):
-    trace = "\n".join(
-        ["time_ms,input_tokens,output_tokens", *(f"{n // 60 * 3001},2000,100" for n in range(900))]
-    ).encode()
-    asked = {"hardware": "h100-sxm", "tp": 1, "ttft_ms": 1000}
-    [plan] = infercalc.plan("Qwen/Qwen3-8B", trace=trace, **asked, save=tmp_path / "s.json")
-    page = app("Plan", SMALL_PLAN).upload("Scenario", "s.json", (tmp_path / "s.json").read_bytes())
-    assert f"({plan['replicas']} replicas" in page.answer
-    assert page.command == "infercalc plan --scenario scenario.json"
-
-
-@pytest.mark.parametrize(
-    "link",
-    [
-        {"plan.requests": "2000", "plan.deadline_h": "1", "plan.use_case": "chat"},
-        {"plan.hourly_load": ",".join("14" * 12), "plan.months": "3", "plan.survive": "zone"},
-    ],
-)
-def test_a_link_may_ask_for_a_job_or_a_curve(app, link):
-    page = app("Plan", {"plan.hardware": "l40s"} | link)
-    assert not page.errors
-    assert "Cheapest: " in str(page.answer)

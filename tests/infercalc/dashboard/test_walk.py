@@ -33,7 +33,8 @@ def shows(tab, page, model, hardware, users, tokens, rate):
         [best] = [
             x for x in infercalc.plan(model, input_tokens=tokens, **asked) if x["recommended"]
         ]
-        expect(tab.answer).to_contain_text(f"{usd(best['usd_per_m_output_tokens'])} a million")
+        cost = tab.card("Million output tokens").locator(".ic-value")
+        expect(cost).to_have_text(usd(best["usd_per_m_output_tokens"]))
         expect(tab.main).to_contain_text(best["launch_command"])
         typed["Requests/s, whole fleet"] = rate
     elif page == "Catalog":
@@ -93,11 +94,11 @@ def test_the_opening_page_hands_its_model_on_and_back_leaves_it(server, visit):
     tab = visit(server)
     expect(tab.answer).to_contain_text("With 32 users")
     tab.go("Plan")
-    expect(tab.answer).to_contain_text("Cheapest")
+    expect(tab.answer).to_contain_text("plan on")
     expect(tab.selectbox("Model")).to_have_value("Llama-3.1-8B-Instruct")
     tab.press("Open one replica in Size")
     expect(tab.answer).to_contain_text("requests/s it gives")
-    for words in ("Cheapest", "With 32 users"):
+    for words in ("plan on", "With 32 users"):
         tab.settle()
         tab.page.go_back()
         expect(tab.answer).to_contain_text(words)
@@ -127,7 +128,7 @@ def test_back_and_a_reload_find_the_right_upload(server, visit):
 
 def test_the_ticked_plan_joins_a_bill_that_is_saved_whole(server, visit, cli, tmp_path):
     tab = visit(server, "plan", PLAN)
-    tab.press("Add to a bill of several workloads")
+    tab.press("Add to a bill")
     expect(tab.main).to_contain_text("Added Llama-3.1-8B-Instruct 1")
     plans = tab.rows("plans.csv")
     other = next(place for place, row in enumerate(plans) if row["recommended"].lower() != "true")
