@@ -179,5 +179,7 @@ def _field(context: Context, name: str) -> None:
         inputs.choice(name, context.catalog.providers, "Cheapest")
     elif name in choices:
         inputs.choice(name, *choices[name])
+    elif name == "input_tokens" and state.pick(["max_model_len"]) and "rate" in _unused():
+        inputs.entry(name, "To the limit")
     else:
         inputs.entry(name, _USUAL_HERE.get(name))

@@ -62,7 +62,7 @@ def test_a_pasted_command_is_sized_and_a_card_lists_what_fits(server, visit, cli
     tab.press("Read it")
     expect(tab.answer).to_contain_text("Qwen/Qwen3-14B on 2 × L40S fits")
     expect(tab.page.get_by_role("textbox", name="Command")).to_be_empty()
-    load = ["--hardware", "l40s", "--concurrency", "32"]
+    load = ["--hardware", "l40s", "--concurrency", "32", "--input-tokens", "1024"]
     cli("estimate", "--command", line, *load, "--csv", tmp_path / "cli.csv")
     assert tab.download("estimate.csv") == (tmp_path / "cli.csv").read_bytes()
     assert key not in tab.page.url + tab.page.content()
