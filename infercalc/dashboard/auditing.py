@@ -92,15 +92,16 @@ def _form(context: Context) -> None:
         "curl -s localhost:8000/metrics > before.txt; sleep 300; "
         "curl -s localhost:8000/metrics > after.txt"
     )
-    with st.form(_FORM, border=False), st.container(key="fields-audit"):
-        with st.container(key="scrapes"):
+    with st.form(_FORM, border=False):
+        with st.container(key="pair-scrapes"):
             for column, which in zip(st.columns(2), ("Earlier", "Later"), strict=True):
                 key = f"{_FORM}-{which.lower()}"
                 column.file_uploader(f"{which} scrape", accept_multiple_files=True, key=key)
-        stating.fields(_FORM, _MAIN, _TITLES)
-        with st.expander("More about the server"):
-            st.file_uploader("Start-up log", accept_multiple_files=True, key=f"{_FORM}-log")
-            stating.fields(_FORM, _MORE, _TITLES)
+        with st.container(key="fields-audit"):
+            stating.fields(_FORM, _MAIN, _TITLES)
+            with st.expander("More about the server"):
+                st.file_uploader("Start-up log", accept_multiple_files=True, key=f"{_FORM}-log")
+                stating.fields(_FORM, _MORE, _TITLES)
         stating.submit("Audit", "Reading the scrapes", partial(_submitted, context))
 
 
@@ -124,6 +125,7 @@ def _submitted(context: Context) -> None:
         raise InputError(labels.in_page_words(named, _TITLES)) from None
     flags = {name: file_name(value) for name, value in given.items()} | uploads.flags()
     workspace.audit = Audited(result, flags, [f"./{name}" for name in names])
+    visitor().tell("The audit is at the top of the page.", "info")
 
 
 def _outcome(audited: Audited) -> None:

@@ -80,6 +80,7 @@ _AS_WRITTEN = r"`[^`]*`|“[^”]*”|(?<!\w)'[^']*'(?!\w)|(?<!\w)\"[^\"]*\"(?!\
 """Commands, addresses, and the user's own text, which messages quote."""
 _NAME = r"(?<![\w./=-])(?P<name>-{0,2}[a-z][\w-]*(?:\.\w[\w-]*)*)(?![\w/=])"
 _PARTS = re.compile(f"{_AS_WRITTEN}|{_NAME}")
+_ABOUT_OTHER_NAMES = re.compile(r"column|^command: .*--|^Not modelled")
 _SENTENCE_ENDS = re.compile(r"(?<=[.?] )")
 _TIME_OF = re.compile(r"\b(ttft|tpot)_ms of ([\d.,e+-]*\d)")
 _VALUE_BEFORE_A_FLAG = re.compile(r"(--[a-z-]+ (?!and |or )[\w.]+)(?= --)")
@@ -128,7 +129,7 @@ def in_page_words(message: str, labels: Mapping[str, str] | None = None) -> str:
     """With this page's labels for flags and keys, and with devices' names for their ids.
 
     `labels` are those of a form, where they differ from the page's. A sentence about the columns of
-    a file keeps its keys, since the file needs those.
+    a file, or the flags of an engine's command, keeps their names.
     """
     known, devices = _labels_on(visitor().page) | dict(labels or {}), known_devices()
 
@@ -147,7 +148,7 @@ def in_page_words(message: str, labels: Mapping[str, str] | None = None) -> str:
 
     message = _TIME_OF.sub(lambda time: f"a {time[1].upper()} of {time[2]} ms", message)
     return "".join(
-        sentence if "column" in sentence else _PARTS.sub(reworded, sentence)
+        sentence if _ABOUT_OTHER_NAMES.search(sentence) else _PARTS.sub(reworded, sentence)
         for sentence in _sentences(_VALUE_BEFORE_A_FLAG.sub(r"\1,", message))
     )
 

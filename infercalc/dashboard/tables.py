@@ -15,6 +15,7 @@ from infercalc_calc.engines import engines
 
 Rows = Sequence[Mapping[str, Any]]
 MAX_ROWS_SHOWN, ROWS_WITHOUT_SCROLLING = 2000, 18
+_LONGEST_NAME, _PIXELS_A_LETTER = 40, 7
 _FRACTIONS = ("mbu", "mfu", "median", "p90")
 
 
@@ -148,8 +149,15 @@ def _rounded(value: float | None) -> float | None:
 
 def _column(key: str, title: str, values: "pd.Series[Any]") -> Any:
     if values.dtype != float:
-        return st.column_config.TextColumn(title)
+        return st.column_config.TextColumn(title, width=_width(values))
     style = "%.1f%%" if key.endswith(_FRACTIONS) else "localized"
     if _is_price(key, values):
         style = "%,.2f" if values.min() >= 1 else "%,.3f"
     return st.column_config.NumberColumn(title, format=style)
+
+
+def _width(texts: "pd.Series[Any]") -> int | None:
+    """The grid fits a column to its usual text, and would cut the few long names in it."""
+    lengths = texts.dropna().map(len)
+    is_cut = 2 * lengths.median() < lengths.max() <= _LONGEST_NAME
+    return int(_PIXELS_A_LETTER * (lengths.max() + 3)) if is_cut else None

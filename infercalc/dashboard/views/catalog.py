@@ -130,7 +130,9 @@ def _device(context: Context, device: Mapping[str, Any]) -> None:
     )
     memory = f"Its memory is {device['memory_basis']}"
     if seen < device["memory_bytes"]:
-        memory = f"The driver reports {form.gib(device['memory_bytes'])}, and keeps the rest"
+        memory = (
+            f"The driver reports {form.gib(device['memory_bytes'])}, and reserves a little of it"
+        )
     text.note(f"{memory}. Sources: {device['source']}.")
     if device["offers"]:
         text.heading(

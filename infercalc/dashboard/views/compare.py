@@ -69,7 +69,7 @@ def show(context: Context) -> None:
         text.answer(_verdict(chosen), "good" if chosen[0]["carries"] == "yes" else "bad")
     if chosen:
         text.heading("Side by side", f"Predictions, all {_load(chosen[0])}.")
-        tables.table(chosen, _COLUMNS, "compare", export=rows)
+        tables.table(chosen, _columns(chosen), "compare", export=rows)
         _remarks(chosen)
         _frontier(context, chosen)
         _what_ifs(chosen, [row | {"setup": row["change"]} for row in marked if not _is_chosen(row)])
@@ -138,6 +138,15 @@ def _named(rows: tables.Rows) -> list[dict[str, Any]]:
 def _identity(row: Row) -> tuple[object, ...]:
     """The baseline's own device may be among the others too, and is then shown once."""
     return tuple(row[name] for name in Echo.__annotations__)
+
+
+def _columns(rows: tables.Rows) -> dict[str, str]:
+    """Without those that would say yes in every row."""
+    says_nothing = {
+        "carries": all(row["carries"] == "yes" for row in rows),
+        "backed": all(row["backed"] for row in rows if row["carries"] == "yes"),
+    }
+    return {key: heading for key, heading in _COLUMNS.items() if not says_nothing.get(key)}
 
 
 def _load(row: Row) -> str:
@@ -224,5 +233,5 @@ def _what_ifs(chosen: tables.Rows, others: tables.Rows) -> None:
         drawn = [row for row in (*chosen, *others) if row["kind"] != _DWARFS_THE_OTHERS]
         if any(row[key] for row in drawn):
             draw(charts.ranges(drawn, key, _FIGURES[key][1]), "compare")
-        tables.table(others, _COLUMNS | {"setup": "What if"}, "what-ifs")
+        tables.table(others, _columns(others) | {"setup": "What if"}, "what-ifs")
         _remarks(others, said=chosen)

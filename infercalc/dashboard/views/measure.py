@@ -142,15 +142,18 @@ def _medians(errors: tables.Rows) -> str:
 def _published(context: Context, filters: dict[str, str]) -> None:
     if not (result := _validated(context, filters)):
         return
-    held_out, runs = result["cross_validated"], plural(len(result["rows"]), "published run")
-    mbu = _medians([row for row in result["errors"] if row["metric"] == "mbu"])
-    text.answer(
-        f"Over {runs} that the profile was fitted to, the median error is {mbu}. " * bool(mbu)
-        + "For a model and a device that the fit never saw together, "
-        + ("it is " if mbu else "the median error is ")
-        + f"{_medians(held_out['pairs'])}.",
-        "info",
+    held_out = result["cross_validated"]
+    in_sample = [
+        f"Over {plural(row['rows'], 'published run')} that the profile was fitted to, the median "
+        f"error is {_medians([row])}."
+        for row in _overall(result["errors"])
+        if row["metric"] == "mbu"
+    ]
+    unseen = (
+        "For a model and a device that the fit never saw together, the median error is "
+        f"{_medians(held_out['pairs'])}."
     )
+    text.answer(" ".join([*in_sample, unseen]), "info")
     _comparison(
         result,
         "This plot is in-sample, so it flatters. The held-out errors are the ones to expect.",
@@ -160,8 +163,9 @@ def _published(context: Context, filters: dict[str, str]) -> None:
         "Held-out figures are cross-validated over all the published runs. MBU is the bytes of a "
         "step ÷ TPOT, so expect about TPOT's held-out error for it.",
     )
-    tests = {title: held_out[scheme] for scheme, title in _HELD_OUT.items()}
-    _errors({"In-sample, the runs above": result["errors"]} | tests)
+    tests = {"In-sample, the runs above": result["errors"]}
+    tests |= {title: held_out[scheme] for scheme, title in _HELD_OUT.items()}
+    _errors([{"test": name, **row} for name, found in tests.items() for row in found])
     text.heading("The runs")
     tables.table(result["rows"], _ROWS, "published")
     text.command(["validate"], filters | uploads.flags())
@@ -214,14 +218,14 @@ def _own_results(context: Context, everything: Sequence[Measurement], result: Re
         if fitted
         else "The shipped profile was not fitted to these runs.",
     )
-    if result["errors"]:
-        text.heading("Errors")
-        _errors({"Your runs": result["errors"]})
     text.heading("The runs", "Tick any to delete them.")
     ticked = tables.table(rows, _OWN_ROWS, "runs", select=True)
     if ticked:
         ids = tuple(rows[place]["id"] for place in ticked)
         inputs.button(f"Delete {plural(len(ids), 'run')}", partial(collecting.delete, ids), ids)
+    if result["errors"]:
+        text.heading("Errors")
+        _errors(result["errors"])
     if usable := {row["id"] for row in rows if "error" not in row}:
         calibrating.show(context, [each for each in everything if each.id in usable])
 
@@ -260,8 +264,7 @@ def _comparison(result: Result, about: str) -> None:
         draw(charts.agreement(rows, metric), "measured")
 
 
-def _errors(tests: Mapping[str, tables.Rows]) -> None:
+def _errors(errors: tables.Rows) -> None:
     """The download also has the errors of each kind of model, engine and vendor."""
-    errors = [{"test": name, **row} for name, found in tests.items() for row in found]
     shown = [row | {"metric": declared(row["metric"]).label} for row in _overall(errors)]
     tables.table(shown, _ERRORS, "errors", export=errors)

@@ -44,6 +44,7 @@ def test_flags_keys_and_ids_become_labels_and_names(page, message, shown):
         "acme/l40s, l40s/input_tokens, l40s.json and my-l40s are models, as is layers=4,tp=2.",
         "Run `infercalc plan --hardware l40s`. SGLang needs --enable-metrics.",
         "The file needs a column input_tokens.",
+        "command: --max-model-len has no value.",
     ],
 )
 def test_quotations_commands_names_and_columns_stay(message):

@@ -62,8 +62,10 @@ def test_an_audit_gives_the_commands_numbers_and_one_click_plans_for_it(
         (tmp_path / name).write_bytes(scrape(requests))
         tab.settle()
         with tab.page.expect_response(lambda response: "upload_file" in response.url):
-            tab.page.locator(".st-key-scrapes input").nth(place).set_input_files(tmp_path / name)
-        expect(tab.page.locator(".st-key-scrapes")).to_contain_text(name)
+            tab.page.locator(".st-key-pair-scrapes input").nth(place).set_input_files(
+                tmp_path / name
+            )
+        expect(tab.page.locator(".st-key-pair-scrapes")).to_contain_text(name)
     tab.choose("Device", "H100 SXM")
     for label, value in {"Seconds between them": "60", "TPOT target, ms": "40"}.items():
         tab.page.get_by_role("textbox", name=label, exact=True).fill(value)
