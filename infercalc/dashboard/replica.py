@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from infercalc.dashboard import inputs, pasted, state, uploads
+from infercalc.dashboard.labels import device_names
 from infercalc.dashboard.visitor import visitor
 from infercalc.dashboard.workspace import is_reference
 from infercalc.formatting import count
@@ -118,11 +119,7 @@ def model_titles() -> dict[str, str]:
 
 
 def device_titles(context: Context) -> dict[str, str]:
-    names = [device.name for device in context.catalog.accelerators.values()]
-    return {
-        id: device.name if names.count(device.name) == 1 else f"{device.name} ({id})"
-        for id, device in context.catalog.accelerators.items()
-    }
+    return device_names(context.catalog)
 
 
 def model() -> None:
