@@ -3,7 +3,7 @@
     python benchmarks/dashboard_speed.py
 
 The time runs from the Enter key until the script has finished and the browser has painted the
-whole page, with new data in its first figure. The server has seen none of the values before.
+whole page, with new data in its figures. The server has seen none of the values before.
 """
 
 import os
@@ -32,7 +32,8 @@ CASES = {
 }
 
 _WATCH = """() => {
-  const figure = () => JSON.stringify(document.querySelector('.js-plotly-plot')?.data);
+  const figure = () => JSON.stringify(
+    [...document.querySelectorAll('.js-plotly-plot')].map(plot => plot.data));
   const idle = () => document.querySelector('[data-test-script-state=notRunning]');
   const command = () => [...document.querySelectorAll('code')].at(-1)?.textContent;
   const asked = command(), before = figure();

@@ -13,14 +13,14 @@ from infercalc_calc.estimate.deploy import Context
 
 Row = Mapping[str, Any]
 
-_SETUP = ("hardware", "engine", "weight_dtype", "kv_dtype", "tp", "pp", "ep", "dp")
+_DEVICE, _LAYOUT = ("hardware", "engine", "weight_dtype", "kv_dtype"), ("tp", "pp", "ep", "dp")
 _ADDITIONS = ("draft_tokens", "prefill_workers", "prefill_tp", "prefill_dp", "decode_workers")
 
 
 def link_name(plan: Row) -> str:
     """What a link calls a plan, whatever its rank."""
     additions = [f"{name}:{plan[name]:g}" for name in _ADDITIONS if plan[name]]
-    return "/".join([*(str(plan[name]) for name in _SETUP), *additions])
+    return "/".join([*(str(plan[name]) for name in (*_DEVICE, *_LAYOUT)), *additions])
 
 
 def _ticked(report: Row) -> int | None:
@@ -34,12 +34,22 @@ def on_show(report: Row) -> int:
     return int(report["plans"].index(report["best"])) if ticked is None else ticked
 
 
-def inputs_of(context: Context, report: Row, place: int) -> Row:
-    """The inputs whose list begins with the plan at this place."""
-    plan = report["plans"][place]
-    pinned = [*_SETUP, *["provider"] * (plan["provider"] in context.catalog.providers)]
-    pinned += ["draft_tokens"] * ("draft_tokens" in report["inputs"])
-    return {**report["inputs"], **{name: plan[name] for name in pinned if place}}
+def inputs_of(context: Context, report: Row, place: int) -> Row | None:
+    """The inputs whose list begins with the plan at this place, if there are any.
+
+    No input names the layouts of separate pools, so those must be the best of their device.
+    """
+    plan, asked = report["plans"][place], dict(report["inputs"])
+    if not place:
+        return asked
+    pinned = [*_DEVICE, *["draft_tokens"] * ("draft_tokens" in asked)]
+    if not plan["prefill_workers"]:
+        asked.pop("pools", None)
+        pinned += _LAYOUT
+    elif any(all(each[x] == plan[x] for x in pinned) for each in report["plans"][:place]):
+        return None
+    pinned += ["provider"] * (plan["provider"] in context.catalog.providers)
+    return asked | {name: plan[name] for name in pinned}
 
 
 def show(report: Row) -> None:

@@ -12,7 +12,7 @@ from infercalc_calc.estimate.fitting import FEW_SEQUENCES
 
 _COLUMNS = headings(
     *("model", "weight_dtype", "engine", "max_concurrency", "longest_context", "user_tok_s"),
-    *("ttft_ms", "output_tok_s", "usd_per_m_output_tokens", "basis"),
+    *("ttft_ms", "basis"),
 )
 
 

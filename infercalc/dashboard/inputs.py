@@ -93,10 +93,10 @@ def _titled(options: Options, *chosen: str) -> dict[str, str]:
     return titles | {each: file_name(each) for each in chosen if each not in titles}
 
 
-def entry(name: str, usual: object = None, label: str | None = None) -> None:
+def entry(name: str, usual: object = None) -> None:
     """`usual`, or else the declared default, is shown while the field is empty."""
     value, shown = state.scenario().get(name, ""), _default(name) if usual is None else usual
-    label = label or declared(name).heading
+    label = declared(name).heading
     st.text_input(label, value, placeholder=link.as_text(shown), **_editing(name, value, None))
 
 

@@ -16,7 +16,6 @@ from infercalc.report import figures
 from infercalc.report.workloads import Workload
 from infercalc.words.api import api_verdict, no_api
 from infercalc.words.budget import sentences
-from infercalc_calc.budget.budget import Budget
 from infercalc_calc.estimate.deploy import Context
 from infercalc_calc.inputs.estimate import EstimateInputs
 from infercalc_calc.traffic import saved
@@ -32,8 +31,9 @@ _LAUNCHES = {
 }
 
 
-def over_time(report: Row, plan: Row, budget: Budget) -> None:
-    asked, costs = budget.question, figures.cost(Workload("", report, plan, budget))
+def over_time(workload: Workload) -> None:
+    plan, budget = workload.row, workload.budget
+    asked, costs = budget.question, figures.cost(workload)
     with st.container(key="pair-time"):
         is_pair = costs and not asked.requests
         left, right = st.columns(2, gap="medium") if is_pair else (st.container(),) * 2

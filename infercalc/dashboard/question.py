@@ -155,7 +155,8 @@ def _labels(names: Iterable[str]) -> str:
 
 def figures_of(case: str) -> dict[str, float | None]:
     """What a use case sets and clears, among the inputs that this question has."""
-    figures = dict.fromkeys((*TARGETS, "turns", *PEAK_LENGTHS)) | use_case(case)
+    of_sessions = ("turns", "think_s") if kind() == "traffic" else ("turns",)
+    figures = dict.fromkeys((*TARGETS, *of_sessions, *PEAK_LENGTHS)) | use_case(case)
     return {name: value for name, value in figures.items() if name not in KINDS[kind()].lacks}
 
 

@@ -11,7 +11,7 @@ from infercalc.dashboard.visitor import visitor
 from infercalc.dashboard.workspace import file_name
 from infercalc_calc.engines import engines
 from infercalc_calc.estimate.deploy import Context
-from infercalc_calc.fleet.demand import DEFAULT_THINK_S, DEFAULTS, USE_CASES
+from infercalc_calc.fleet.demand import DEFAULT_THINK_S, DEFAULTS, TARGETS, USE_CASES
 from infercalc_calc.inputs.budget import Loss
 from infercalc_calc.inputs.kinds import Routing
 from infercalc_calc.inputs.plan import PlanOptions
@@ -27,7 +27,7 @@ _IN_VIEW = {
     "traffic": ("rate", "use_case", *_SERVICE, *_TO_TRY),
     "users": ("users think_s", "use_case", *_SERVICE, *_TO_TRY),
     "log": ("trace", "rate", "ttft_ms tpot_ms", *_TO_TRY),
-    "job": ("requests deadline_h", "runs_per_month", "use_case", _SERVICE[0], *_TO_TRY),
+    "job": ("requests", "deadline_h", "runs_per_month", "use_case", _SERVICE[0], *_TO_TRY),
     "owned": (
         *("hardware", "devices budget_usd_per_month", "think_s", "use_case", *_SERVICE),
         "weight_dtype",
@@ -35,16 +35,16 @@ _IN_VIEW = {
 }
 _FOLDED = {
     "Requests and caching": (
-        *("input_cv output_cv", "peak_input_tokens peak_output_tokens", "arrival_cv"),
+        *("input_cv", "output_cv", "peak_input_tokens", "peak_output_tokens", "arrival_cv"),
         *("too_long_share", "turns think_s", "prefix_share", "miss_share", "kv_offload_gb"),
         *("routing", "sample_text"),
     ),
     "Peaks and growth": (
-        *("hourly_load", "peak_to_average", "busy_window_s", "months growth_per_month"),
+        *("hourly_load", "peak_to_average", "busy_window_s", "months", "growth_per_month"),
         *("cold_start_s", "scale_down_s"),
     ),
     "Margins and limits": (
-        *("latency_ms", "percentile headroom", "survive", "zones spare_replicas"),
+        *("latency_ms", "percentile headroom", "survive", "zones", "spare_replicas"),
         *("devices budget_usd_per_month", "replicas", "replica_rate", "replay"),
     ),
     "Engines and layouts": (
@@ -54,8 +54,8 @@ _FOLDED = {
     ),
     **replica.ADDITIONS,
     "Prices and buying": (
-        *("provider", "region", "price_kind", "term_months discount", "usd_per_device_hour"),
-        *("purchase_usd_per_device", "devices_per_server", "lifetime_years pue", "power_w"),
+        *("provider", "region", "price_kind", "term_months", "discount", "usd_per_device_hour"),
+        *("purchase_usd_per_device", "devices_per_server", "lifetime_years", "pue", "power_w"),
         *("usd_per_kwh", "api_usd_per_m_input", "api_usd_per_m_output"),
         "api_usd_per_m_cached_input",
     ),
@@ -77,6 +77,7 @@ _USUAL = {
     "turns": 1,
     "draft_tokens": "None. Try 0,1,3",
     "region": "Anywhere",
+    **dict.fromkeys(TARGETS, "None"),
     **dict.fromkeys(("tp", "pp", "ep", "dp", "max_num_seqs", "max_num_batched_tokens"), "Searched"),
 }
 """What an empty field stands for, where its declaration does not say."""
@@ -122,8 +123,6 @@ def _field(context: Context, kind: str, name: str) -> None:
         inputs.choice(linked, *_CHOICES[name])
     elif listed := _lists(context).get(name):
         inputs.several(linked, *listed)
-    elif (kind, name) == ("log", "rate"):
-        inputs.entry(linked, "The log's", "Rescale it to requests/s")
     else:
         inputs.entry(linked, _usual(kind).get(name))
 
@@ -141,7 +140,9 @@ def _lists(context: Context) -> dict[str, tuple[inputs.Options, str]]:
 
 def _usual(kind: str) -> Mapping[str, object]:
     if kind == "log":
-        return _USUAL | dict.fromkeys((*question.READ_FROM_A_LOG, "prefix_share"), "The log's")
+        return _USUAL | dict.fromkeys(
+            (*question.READ_FROM_A_LOG, "prefix_share", "rate"), "The log's"
+        )
     pause = "For an answer in users" if kind == "owned" else DEFAULT_THINK_S
     return _USUAL | {"think_s": pause}
 

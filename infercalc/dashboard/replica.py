@@ -24,7 +24,7 @@ ADDITIONS = {
         "draft_cost",
     ),
     "Adapters and images": (
-        *("adapters", "max_loras max_lora_rank", "images", "image_size", "text_only"),
+        *("adapters", "max_loras", "max_lora_rank", "images", "image_size", "text_only"),
     ),
 }
 _LOAD = (
@@ -32,7 +32,8 @@ _LOAD = (
     "requests",
     "prefix_share",
     "miss_share",
-    "input_cv output_cv",
+    "input_cv",
+    "output_cv",
     "arrival_cv percentile",
 )
 _PRICE = ("provider", "price_kind", "usd_per_device_hour")

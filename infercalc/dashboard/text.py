@@ -44,8 +44,10 @@ def _tag(name: str, style: str, words: str) -> str:
     return f'<{name} class="{style}">{escape(words)}</{name}>'
 
 
-def answer(sentence: str, tone: Tone = "good") -> None:
-    st.html(_tag("p", f"ic-answer ic-{tone}", in_page_words(sentence)))
+def answer(sentence: str, tone: Tone = "good", rest: str = "") -> None:
+    """The `rest` goes under the sentence, in smaller type."""
+    under = f" {_tag('span', 'ic-rest', in_page_words(rest))}" if rest else ""
+    st.html(f'<p class="ic-answer ic-{tone}">{escape(in_page_words(sentence))}{under}</p>')
 
 
 def heading(title: str, explanation: str = "") -> None:

@@ -96,13 +96,19 @@ def _file(workloads: Workloads) -> str:
     return scenario_text({name: uploads.with_file_names(each) for name, each in workloads.items()})
 
 
-def buttons(asked: Mapping[str, Any]) -> None:
-    """To keep the workload that gives the plan on show."""
-    workload = _workload({**asked, "model": state.scenario()["model"]}, "scenario")
-    alone = _file({"main": workload})
+def _on_this_model(asked: Mapping[str, Any]) -> dict[str, Any]:
+    return _workload({**asked, "model": state.scenario()["model"]}, "scenario")
+
+
+def save_button(asked: Mapping[str, Any]) -> None:
+    alone = _file({"main": _on_this_model(asked)})
     tables.save(alone, "workload.json" if _bill() else "scenario.json", "Scenario")
+
+
+def add_button(asked: Mapping[str, Any]) -> None:
+    """A bill counts the first plan of each workload."""
     meaning = "Several workloads on one bill have a total, and one report."
-    inputs.button("Add to a bill", partial(_add, workload), help=meaning)
+    inputs.button("Add to a bill", partial(_add, _on_this_model(asked)), help=meaning)
 
 
 def show_bill(context: Context) -> None:

@@ -44,7 +44,7 @@ def day(hours: Rows, plan: Row, unit: str) -> Figure:
     bars = {"type": "bar", "name": "Replicas needed", "x": x, "y": needed}
     traces = [
         hovering(bars | {"marker": {"color": SKY}, "opacity": 0.6}, labels),
-        line("Fixed fleet", [-0.5, len(x) - 0.5], [plan["replicas"]] * 2, BLUE, "dash"),
+        line("Fixed fleet", [-0.5, len(x) - 0.5], [plan["replicas"]] * 2, RED, "dash"),
         hovering(line("Load", x, loads, ORANGE), labels) | {"yaxis": "y2"},
     ]
     step = 1 if plan["replicas"] < 8 else None  # or Plotly would mark half a replica

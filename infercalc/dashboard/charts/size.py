@@ -76,7 +76,7 @@ def fit_map(rows: Rows, result: Result) -> Figure:
     labels = (f"{plural(r['max_concurrency'], 'user')} at {r['context']:,} tokens" for r in held)
     edge = line("Fits", column(held, "context"), column(held, "max_concurrency"), BLUE)
     context = result["input_tokens"] + result["image_tokens"] + result["output_tokens"]
-    users = result["concurrency"] or 1
+    users = result["concurrency"] or max(result["running"], 1)
     here = points("This scenario", [context], [users], ORANGE, size=13)
     traces = [
         hovering(edge, labels) | {"fill": "tozeroy", "fillcolor": PALE_BLUE},
@@ -104,9 +104,7 @@ def roofline(result: Result) -> Figure:
         f"Ridge: {show.number(ridge)} FLOPs a byte",
         f"{show.number(result['peak_tflops'])} TFLOP/s",
     )
-    traces = [
-        hovering(line(f"Ceiling at {result['peaks']} peaks", corners, roof, GREY, "dash"), about)
-    ]
+    traces = [hovering(line("Ceiling", corners, roof, GREY, "dash"), about)]
     for phase, (ms, colour, symbol) in phases.items():
         x, tflops = result[f"{phase}_flops_per_byte"], result[f"{phase}_flops"] / ms / 1e9
         label = (

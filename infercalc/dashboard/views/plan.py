@@ -23,6 +23,7 @@ from infercalc.dashboard import (
 )
 from infercalc.dashboard.headlines import BASES, plan_cards
 from infercalc.dashboard.labels import in_page_words
+from infercalc.report.workloads import workloads_of
 from infercalc.words.plan import relax_text
 from infercalc_calc.estimate.deploy import Context
 
@@ -81,17 +82,22 @@ def _answer(context: Context, report: Row) -> None:
         alternatives.show_others(report)
         return
     place = alternatives.on_show(report)
-    plan, budget = report["plans"][place], report["budgets"][place]
+    plan = report["plans"][place]
+    on_show = {**report, "best": plan}
     with st.container():
         _summary(context, report, place)
     alternatives.show(report)
     with st.container():
-        one_plan.over_time(report, plan, budget)
+        one_plan.over_time(workloads_of(on_show)[0])
     text.heading("Downloads", "The CSV has every plan. The others are of the plan on show.")
     with st.container(horizontal=True, vertical_alignment="center"):
         tables.download(report["plans"], "plans", "CSV")
-        documents.buttons(context, {**report, "best": plan}, "plan")
-        workloads.buttons(alternatives.inputs_of(context, report, place))
+        documents.buttons(context, on_show, "plan")
+        if leading := alternatives.inputs_of(context, report, place):
+            workloads.save_button(report["inputs"] if plan["recommended"] else leading)
+            workloads.add_button(leading)
+        else:
+            text.note("A scenario or a bill can hold only the cheapest pools of a device.")
     with st.container():
         one_plan.launch(context, report, plan)
     one_plan.closer_look(context, report, plan)
@@ -105,6 +111,11 @@ def _summary(context: Context, report: Row, place: int) -> None:
     else:
         fleet = f"{plan['devices']:,} × {context.catalog.find(plan['hardware']).name}"
         text.notice(f"Showing plan {place + 1} in place of the recommended one: {fleet}.")
+    if report["is_reverse"] and "budget_usd_per_month" not in report["inputs"] and plan["instance"]:
+        text.note(
+            "The costs are those of renting such devices. For your own, give their purchase price "
+            "under Prices and buying."
+        )
     text.notices(plan["warnings"])
     text.cards(plan_cards(plan, report["demand"]))
     hits = f", cache hits {form.percent(plan['cache_hit_rate'])}" * bool(plan["cache_hit_rate"])

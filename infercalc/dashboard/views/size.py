@@ -83,7 +83,11 @@ def _one_replica(context: Context) -> None:
 def _answer(result: Result) -> None:
     overloaded = result["tpot_ms"] and not result["ttft_ms"]
     carries = result["starts"] and result["fits"] and not overloaded
-    text.answer(result["verdict"], "good" if carries else "bad")
+    first, stop, rest = result["verdict"].partition(". ")
+    if overloaded:  # which matters more than that it fits
+        text.answer(result["verdict"], "bad")
+    else:
+        text.answer(first + stop.strip(), "good" if carries else "bad", rest)
     _remedies(result)
     text.notices(result["warnings"])
     text.cards(estimate_cards(result))
@@ -197,7 +201,7 @@ def _limits(context: Context, given: dict[str, str], result: Result) -> None:
         return
     with right:
         limits = f"{result['decode_limit']} limits decode and {result['prefill_limit']} prefill"
-        text.heading("Roofline", f"Predicted, under the ceiling. At peak rates, {limits}.")
+        text.heading("Roofline", f"Predicted. At the {result['peaks']} peaks, {limits}.")
         draw(charts.roofline(result), "roofline")
 
 

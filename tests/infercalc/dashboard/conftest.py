@@ -102,7 +102,7 @@ class App:
             for body in self.markup
             if containing in body and not re.search("<style>|<script>", body)
         )
-        return html.unescape(re.sub(r"<[^>]+>", " ", " ".join(found)))
+        return html.unescape(re.sub(r" ?<[^>]+>", " ", " ".join(found)))
 
     @property
     def answer(self):

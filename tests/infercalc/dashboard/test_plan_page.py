@@ -7,8 +7,11 @@ import shlex
 import pytest
 
 import infercalc
-from infercalc.dashboard import alternatives, one_plan, question
+from infercalc.api.context import make_context
+from infercalc.api.plan import plan_in
+from infercalc.dashboard import alternatives, documents, one_plan, question, tables
 from infercalc.formatting import count, usd
+from infercalc_calc.model.sources import hub
 
 LLAMA, QWEN = "meta-llama/Llama-3.1-8B-Instruct", "Qwen/Qwen3-32B"
 PLAN = {"plan.rate": "20", "plan.tpot_ms": "50", "plan.hardware": "h100-sxm,l40s"}
@@ -31,7 +34,7 @@ def recommended(cli, page):
     ("link", "kind", "key", "form"),
     [
         ({"plan.rate": "20", "plan.devices": "64"}, "traffic", "usd_per_month", usd),
-        ({"plan.users": "900", "plan.turns": "4"}, "users", "usd_per_month", usd),
+        ({"plan.users": "900"}, "users", "usd_per_month", usd),
         ({"plan.devices": "16", "plan.think_s": "30"}, "owned", "users", count),
         ({"plan.budget_usd_per_month": "9000"}, "owned", "usd_per_month", usd),
         ({"plan.rate": "40", "plan.replicas": "2"}, "traffic", "devices", count),
@@ -129,10 +132,30 @@ def test_separate_pools_are_launched_and_opened_in_size_whole(app):
     assert f"on {plan['devices_per_replica']} × H100 SXM fits" in on_size.answer
 
 
+def test_each_plan_among_pools_joins_a_bill_as_itself():
+    context = make_context()
+    asked = {"model": LLAMA, "rate": 60, "tpot_ms": 9, "input_tokens": 8000, "pools": "any"}
+    report = plan_in(context, asked | {"hardware": "h100-sxm,h200-sxm"})
+    places = range(1, len(report["plans"]))
+    named = {n: inputs for n in places if (inputs := alternatives.inputs_of(context, report, n))}
+    assert named
+    for place, inputs in named.items():
+        first = plan_in(context, inputs)["plans"][0]
+        assert alternatives.link_name(first) == alternatives.link_name(report["plans"][place])
+
+
 def test_a_plan_without_manifests_says_why_and_keeps_its_other_downloads(app):
     page = app("Plan", PLAN | {"plan.engine": "trtllm"})
     assert "There are no manifests" in page.words()
     assert {"CSV", "Report", "Workbook"} <= {each.label for each in page.test.download_button}
+
+
+def test_a_report_is_written_with_the_visitors_rights_after_the_page_has_run(app, monkeypatch):
+    offered = {}
+    monkeypatch.setattr(tables, "save", lambda content, name, *_: offered.update({name: content}))
+    app("Plan", PLAN, trusted=False)
+    monkeypatch.setattr(documents, "document", lambda *_: hub.is_anonymous())
+    assert offered["plan.html"]() is offered["plan.xlsx"]() is True
 
 
 def test_the_closer_look_draws_its_curves_only_when_it_is_opened(app):
