@@ -204,6 +204,28 @@ def test_pools_are_what_their_replay_gives(model, setup, load):
     assert found.tpot == pytest.approx(seen.tpot, rel=0.12)
 
 
+def tpot_by_formula_and_replay(replica, workload):
+    [found] = open_loop(replica, workload).tails([50])
+    return found.tpot, replay(replica, draw_requests(workload, 2000)).steady().tails(50).tpot
+
+
+def test_evenly_spaced_prompts_each_pause_decoding_for_a_step_of_their_own():
+    """An expert model's prompt step is mostly launches, which prompts that come together share."""
+    replica = station("Qwen/Qwen3-30B-A3B", "h200-sxm", engine="sglang")
+    poisson = Workload(Load.OPEN, 1, 7, 1000, 250, 0, 0)
+    even, replayed = tpot_by_formula_and_replay(replica, poisson._replace(arrival_cv=0))
+    assert even == pytest.approx(replayed, rel=0.15)
+    assert even > 1.3 * tpot_by_formula_and_replay(replica, poisson)[0]
+
+
+def test_in_replay_attention_groups_take_chunks_of_their_prompts_side_by_side():
+    replica = station("openai/gpt-oss-120b", "l40s", dp=8, ep=8, max_num_batched_tokens=512)
+    found, replayed = tpot_by_formula_and_replay(
+        replica, Workload(Load.OPEN, 1, 4, 6000, 200, 0, 0)
+    )
+    assert replayed == pytest.approx(found, rel=0.2)
+
+
 @pytest.fixture(scope="module")
 def plans():
     return infercalc.plan(

@@ -56,7 +56,7 @@ def test_nor_a_models_config(cli, faults):
 
 def test_two_outputs_cannot_share_a_file(cli):
     assert cli(*PLAN, "--csv", "out", "--save", "out").code == 2
-    assert Path("out").read_text().startswith("model,")
+    assert Path("out").read_text().startswith("recommended,model,")
 
 
 def test_a_file_of_an_earlier_command_is_replaced_and_keeps_its_permissions(cli):
@@ -64,7 +64,7 @@ def test_a_file_of_an_earlier_command_is_replaced_and_keeps_its_permissions(cli)
     assert cli("plan", "--scenario", "out").code == 0
     Path("out").chmod(0o600)
     assert cli(*PLAN, "--csv", "out").code == 0
-    assert Path("out").read_text().startswith("model,")
+    assert Path("out").read_text().startswith("recommended,model,")
     assert stat.S_IMODE(Path("out").stat().st_mode) == 0o600
 
 

@@ -44,8 +44,8 @@ class OpenLoop:
 
     def means(self, rate: Real | None = None, arrival_cv: Real | None = None) -> Service:
         """In an endless run that is overloaded, TTFT is infinite and the rest are saturation's."""
-        share, state, stable = self._solve(rate, arrival_cv)
-        curve, point = self._curve, state.point
+        share, curve, state, stable = self._solve(rate, arrival_cv)
+        point = state.point
         served = np.minimum(share.rate, curve.capacity)
         running = np.minimum(served * point.cycle, curve.points.batch[-1])
         running = np.minimum(running, share.requests)
@@ -64,8 +64,11 @@ class OpenLoop:
         self, percentiles: Sequence[Real], rate: Real | None = None, arrival_cv: Real | None = None
     ) -> list[Tails]:
         """TTFT, each request's TPOT, and latency, at each of `percentiles`."""
-        share, state, stable = self._solve(rate, arrival_cv)
-        found = (self._tails(share, state, self._percentile(each)) for each in percentiles)
+        share, curve, state, stable = self._solve(rate, arrival_cv)
+        found = (
+            tails_at(self._station, share, curve, state, self._percentile(each))
+            for each in percentiles
+        )
         return [Tails(*(self._shaped(np.where(stable, x, np.inf)) for x in each)) for each in found]
 
     def highest_rate(
@@ -91,10 +94,12 @@ class OpenLoop:
     def _tails_solver(self, percentile: Real) -> Callable[[Real, Any], Tails]:
         """The tails at a rate and a spread of gaps, with the rest worked out once."""
         at = self._percentile(percentile)
-        return lambda rate, arrival_cv: self._tails(*self._solve(rate, arrival_cv)[:2], at)
+        return lambda rate, arrival_cv: tails_at(
+            self._station, *self._solve(rate, arrival_cv)[:3], at
+        )
 
-    def _solve(self, rate: Real | None, arrival_cv: Any) -> tuple[Workload, State, Any]:
-        """One microbatch's share of the workload, its state, and whether its waits are bounded.
+    def _solve(self, rate: Real | None, arrival_cv: Any) -> tuple[Workload, Curve, State, Any]:
+        """One microbatch's share of the workload, its curve and state, and whether waits end.
 
         Microbatches take turns at the requests, which evens out their gaps.
         """
@@ -105,13 +110,11 @@ class OpenLoop:
             requests=np.maximum(whole.requests / turns, 1),
         )
         stable = (share.rate < self._curve.capacity) | np.isfinite(share.requests)
-        return share, state_at(self._station, share, self._curve), stable
+        curve = self._curve.spaced(share.arrival_cv)
+        return share, curve, state_at(self._station, share, curve), stable
 
     def _percentile(self, percentile: Real) -> Percentile:
         return percentile_of(self._station, self._workload, percentile / 100)
-
-    def _tails(self, share: Workload, state: State, at: Percentile) -> Tails:
-        return tails_at(self._station, share, self._curve, state, at)
 
     def _shaped(self, figure: Real) -> Real:
         shaped: Real = np.broadcast_to(figure, self._curve.capacity.shape).reshape(self._shape)[()]

@@ -41,7 +41,8 @@ class Point(NamedTuple):
 
 
 class Curve(NamedTuple):
-    points: Point  # from one request to the most that run
+    points: Point  # from one request to the most that run, under Poisson arrivals
+    if_even: Point  # the same where arrivals are evenly spaced
     saturated_cycle: Array  # with a queue waiting, so that prompts fill the slots as they free up
     microbatches: Real
     has_slots: Real  # 1 where the pool or the sequence limit ends the curve, and not the chunk size
@@ -61,6 +62,14 @@ class Curve(NamedTuple):
         slope = (cycle[-1] - cycle[-2]) / np.maximum(batch[-1] - batch[-2], 1e-9)
         return np.asarray(np.clip(1 - slope * batch[-1] / cycle[-1], 0, 1))
 
+    def spaced(self, arrival_cv: Real) -> "Curve":
+        """The curve for gaps of this spread. The more even they are, the fewer prompts share."""
+        if self.if_even is self.points:
+            return self
+        chance = np.minimum(np.square(arrival_cv), 1)
+        pairs = zip(self.if_even, self.points, strict=True)
+        return self._replace(points=Point(*(even + chance * (x - even) for even, x in pairs)))
+
 
 def batch_curve(station: Station, workload: Workload, rows: int) -> Curve:
     admitted, fed = slots(station, workload), most_fed(station, workload)
@@ -72,7 +81,7 @@ def batch_curve(station: Station, workload: Workload, rows: int) -> Curve:
     longer = new_tokens * workload.new_tokens_cv
     deviation = station.prefill_seconds(inputs + longer, new_tokens + longer) - idle
     pool_binds = pool_slots(station, workload) < station.scheduler.max_sequences
-    points = _points(station, workload, batch)
+    points, if_even = _points(station, workload, batch)
     refilled = request_cycle(
         station,
         workload,
@@ -82,6 +91,7 @@ def batch_curve(station: Station, workload: Workload, rows: int) -> Curve:
     )
     return Curve(
         points=points,
+        if_even=if_even,
         saturated_cycle=np.minimum(points.cycle[-1], refilled.seconds),
         microbatches=microbatches,
         has_slots=np.where(admitted < fed, 1.0, 0.0),
@@ -120,8 +130,12 @@ def mean_tpot(station: Station, workload: Workload, batch: Real, cycle: Cycle) -
     return np.minimum(step + paused, slowest) * cycle.seconds / cycle.device
 
 
-def _points(station: Station, workload: Workload, batch: Array) -> Point:
-    """No figure falls as the batch grows, though prompts that share a step each cost less."""
+def _points(station: Station, workload: Workload, batch: Array) -> tuple[Point, Point]:
+    """Under Poisson arrivals, and under even ones.
+
+    Where prompts pause decoding, one that arrives evenly finds the last one done, and so pays for a
+    step of its own. Where they do not, steps never stop, and prompts share them either way.
+    """
     others = (batch - 1) * station.scheduler.microbatches
     lone = request_cycle(station, workload, batch, 1.0, others)
     prompts = prompts_sharing_a_step(arrivals_per_prompt_step(station, workload, batch, lone))
@@ -135,6 +149,17 @@ def _points(station: Station, workload: Workload, batch: Array) -> Point:
         np.minimum(chunk / workload.new_tokens, batch),
         np.maximum(chunk / workload.new_tokens, station.groups),
     )
+    points = _rising(station, workload, batch, cycle, full_chunk)
+    if np.all(mixes := station.scheduler.mixes_prefill):
+        return points, points
+    alone = zip(points, _rising(station, workload, batch, lone, full_chunk), strict=True)
+    return points, Point(*(np.where(mixes, *pair) for pair in alone))
+
+
+def _rising(
+    station: Station, workload: Workload, batch: Array, cycle: Cycle, full_chunk: Real
+) -> Point:
+    """No figure falls as the batch grows, though prompts that share a step each cost less."""
     figures = Point(
         batch=batch,
         cycle=np.asarray(cycle.seconds),

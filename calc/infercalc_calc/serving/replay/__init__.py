@@ -30,9 +30,6 @@ class _Run:
         scheduler, held = station.scheduler, 1 / max(float(np.mean(room)), 1e-12)
         self.microbatches = int(max(min(scheduler.microbatches, scheduler.max_sequences, held), 1))
         self._slots = int(scheduler.max_sequences // self.microbatches)
-        if station.groups > 1:  # each group takes a prompt of its own, so a step holds them all
-            chunk = max(float(scheduler.chunk_tokens), float(station.groups * new.mean()))
-            station = station._replace(scheduler=scheduler._replace(chunk_tokens=chunk))
         self._station, self._times = station, StepTimes(station, inputs, new, outputs)
         ready = arrival + station.front_end_seconds(inputs)
         columns = (np.arange(count), ready, inputs, new, outputs, self.microbatches * room)

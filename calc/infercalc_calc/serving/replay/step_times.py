@@ -44,7 +44,8 @@ class StepTimes:
 
         def prompts(batch: Real, context: Real, tokens: Real, position: Real) -> Real:
             count = np.minimum(tokens / new.mean(), scheduler.max_sequences)
-            seconds = station.prompt_step_seconds(batch, context, tokens, position, count)
+            parts = np.maximum(count, tokens / station.prompt_tokens_per_step(1))
+            seconds = station.prompt_step_seconds(batch, context, tokens, position, count, parts)
             return station.with_streaming(seconds, batch * scheduler.mixes_prefill + count)
 
         self.decode = Table(decode, batches, contexts)

@@ -27,34 +27,36 @@ class Worker:
     """Requests are admitted in order while the pool and the sequence limit allow.
 
     One that is too long for the pool runs alone. Under speculation a sequence gains one token at a
-    time, at the mean pace. Runs of like steps are taken at once.
+    time, at the mean pace. Runs of like steps are taken at once. Data-parallel groups each take a
+    chunk of a prompt of their own in the same step.
     """
 
     def __init__(self, station: Station, times: StepTimes, slots: int, finished: Finished) -> None:
         self._times, self._slots, self._finished = times, slots, finished
         self._chunk = float(station.scheduler.chunk_tokens)
+        self._group_chunk = self._chunk / float(station.groups)
         self._mixes = bool(station.scheduler.mixes_prefill)
         self._lag_steps = float(station.scheduling_lag(1.0))
         self._waiting: deque[Request] = deque()
+        self._prefilling: deque[tuple[Request, float]] = deque()  # with the tokens still to do
         self._decoding: list[tuple[float, float, float, Request]] = []  # by their last step
         self._now, self._steps = -math.inf, 0.0
         self._admitted, self._room_used = 0, 0.0
         self._cached_tokens = 0.0  # of the requests that decode
-        self._prefill_left = 0.0  # tokens of the first waiting request, once it is admitted
 
     @property
     def in_flight(self) -> int:
-        return len(self._waiting) + len(self._decoding)
+        return len(self._waiting) + self._admitted
 
     def add(self, request: Request) -> None:
         self._waiting.append(request)
 
     def advance(self, until_s: float) -> None:
         """Run every step that starts before `until_s`, up to which all arrivals must be added."""
-        while (self._waiting or self._decoding) and self._now < until_s:
+        while (self._waiting or self._admitted) and self._now < until_s:
             if not self._admitted and self._now < self._waiting[0].ready_s:
                 self._now = self._waiting[0].ready_s
-            elif self._prefill_left or self._next_admission_s() <= self._now:
+            elif self._prefilling or self._next_admission_s() <= self._now:
                 self._prefill()
             else:
                 self._decode(min(until_s, self._next_admission_s()))
@@ -74,17 +76,17 @@ class Worker:
         """A step that fills a chunk with prompts, or the whole chunks of one long prompt."""
         steps = self._whole_chunks()
         budget, tokens, positions, ended = steps * self._chunk, 0.0, 0.0, []
-        while tokens < budget and (self._prefill_left or self._next_admission_s() <= self._now):
-            request = self._waiting[0]
-            if not self._prefill_left:
-                self._admitted, self._room_used = self._admitted + 1, self._room_used + request.room
-                self._prefill_left = request.new_tokens
-            taken = min(self._prefill_left, budget - tokens)
-            positions += taken * (request.input_tokens - self._prefill_left + taken / 2)
-            tokens, self._prefill_left = tokens + taken, self._prefill_left - taken
-            if self._prefill_left:
-                break
-            ended.append(self._waiting.popleft())
+        unfinished = []
+        while tokens < budget and (self._prefilling or self._next_admission_s() <= self._now):
+            request, left = self._prefilling.popleft() if self._prefilling else self._admit()
+            taken = min(left, budget - tokens, steps * self._group_chunk)
+            positions += taken * (request.input_tokens - left + taken / 2)
+            tokens += taken
+            if taken < left:
+                unfinished.append((request, left - taken))
+            else:
+                ended.append(request)
+        self._prefilling.extendleft(reversed(unfinished))
         batch = len(self._decoding)
         context = self._cached_tokens / batch if batch else 0.0
         step_s = self._times.with_prompts(batch, context, tokens / steps, positions / tokens)
@@ -97,9 +99,16 @@ class Worker:
             last_step = self._steps + request.output_tokens - 1
             heapq.heappush(self._decoding, (last_step, self._now, lag_s, request))
 
+    def _admit(self) -> tuple[Request, float]:
+        request = self._waiting.popleft()
+        self._admitted, self._room_used = self._admitted + 1, self._room_used + request.room
+        return request, request.new_tokens
+
     def _whole_chunks(self) -> float:
         """The steps that the prompt in progress fills by itself before any request ends."""
-        steps = (self._prefill_left - 1) // self._chunk
+        if not self._prefilling or self._group_chunk < self._chunk:
+            return 1
+        steps = (self._prefilling[0][1] - 1) // self._chunk
         if self._mixes and self._decoding:
             steps = min(steps, self._decoding[0][0] - self._steps)
         return max(steps, 1)
