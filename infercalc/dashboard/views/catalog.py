@@ -136,7 +136,9 @@ def _device(context: Context, device: Mapping[str, Any]) -> None:
     text.note(f"{memory}. Sources: {device['source']}.")
     if device["offers"]:
         text.heading(
-            "Its offers", "Of every kind, cheapest first. A prepayment is spread over its term."
+            "Its offers",
+            "Of every kind, cheapest first. A prepayment is spread over its term. The other pages "
+            "rent whole instances, so for few devices they may take a dearer rate.",
         )
         tables.table(device["offers"], _OFFERS, "offers")
 

@@ -77,9 +77,9 @@ _NAMED_RUNS = 5
 _ERRORS = {
     "test": "Test",
     "metric": "Figure",
-    "rows": "Rows",
     "median": "Median error",
     "p90": "90th percentile",
+    "rows": "Runs",
 }
 _HELD_OUT = {"pairs": "Setups held out", "publishers": "Publishers held out"}
 
@@ -163,7 +163,7 @@ def _published(context: Context, filters: dict[str, str]) -> None:
         "Held-out figures are cross-validated over all the published runs. MBU is the bytes of a "
         "step ÷ TPOT, so expect about TPOT's held-out error for it.",
     )
-    tests = {"In-sample, the runs above": result["errors"]}
+    tests = {"In-sample": result["errors"]}
     tests |= {title: held_out[scheme] for scheme, title in _HELD_OUT.items()}
     _errors([{"test": name, **row} for name, found in tests.items() for row in found])
     text.heading("The runs")

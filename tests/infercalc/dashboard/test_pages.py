@@ -199,7 +199,7 @@ def test_published_plots_are_called_in_sample(app):
     page = app("Measure", {"only.hardware": "h100-sxm", "only.engine": "vllm"})
     assert "This plot is in-sample" in page.words()
     errors, runs = (each.value for each in page.test.dataframe)
-    assert {"Setups held out", "In-sample, the runs above"} <= set(errors["test"])
+    assert {"Setups held out", "In-sample"} <= set(errors["test"])
     assert set(zip(runs["hardware"], runs["engine"], strict=True)) == {("H100 SXM", "vLLM")}
 
 
