@@ -123,7 +123,8 @@ def _submitted(context: Context) -> None:
     except InputError as error:
         named = re.sub(r"^file (\d+)", lambda found: f"“{names[int(found[1]) - 1]}”", str(error))
         raise InputError(labels.in_page_words(named, _TITLES)) from None
-    flags = {name: file_name(value) for name, value in given.items()} | uploads.flags()
+    checked = {name: file_name(str(value)) for name, value in stated.items()}
+    flags = given | checked | uploads.flags()  # a link to the Hub, as typed, may carry a token
     workspace.audit = Audited(result, flags, [f"./{name}" for name in names])
     visitor().tell("The audit is at the top of the page.", "info")
 

@@ -101,3 +101,19 @@ def test_a_refusal_leaves_the_choices(app, link):
     assert page.errors or "does not carry" in page.answer
     page.choose("Other hardware", ["b200"], run=False).choose("Weights to try", ["fp8"])
     assert "Cheapest: " in page.answer
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        {"load": "saturated", "output_tokens": "1"},
+        {"rate": "900", "max_model_len": "2048", "input_cv": "1"},
+        {"model": "layers=4,hidden=512,heads=8", "with_hardware": "m4-pro-24gb"},
+        {"model": LARGE, "concurrency": "100000", "with_weight_dtype": "q4_k_m,int4"},
+    ],
+    ids=str,
+)
+def test_the_chart_is_drawn_under_every_kind_of_load(app, link):
+    page = app("Compare", {"with_hardware": "l40s", "view.figure": "ttft_ms"} | link)
+    assert not page.errors
+    assert "Output tokens/s a GPU" in page.test.get("plotly_chart")[0].proto.spec

@@ -175,6 +175,13 @@ def test_a_refused_audit_takes_the_last_ones_place_and_can_be_mended(app, spoil,
     assert with_scrapes(page).type("TPOT target, ms", "", False).press("Audit").answer == before
 
 
+def test_an_idle_server_has_no_traffic_to_plan_for(app):
+    idle = scrape(10).replace(b"} 18", b"} 0")
+    page = with_scrapes(app("Measure", AUDIT), idle, idle).press("Audit")
+    assert page.answer.strip().startswith("Idle.")
+    assert not any("Plan for" in button.label for button in page.test.button)
+
+
 def test_figures_that_cannot_be_true_get_no_verdict(app):
     page = with_scrapes(app("Measure", AUDIT)).choose("Device", "l4", False).press("Audit")
     assert "cannot be those of this setup" in page.words("ic-answer ic-bad")
