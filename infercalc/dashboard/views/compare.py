@@ -121,7 +121,7 @@ def _named(rows: tables.Rows) -> list[dict[str, Any]]:
     for row in rows:
         parts = (
             row["model"] != baseline["model"] and labels.model_name(row["model"]),
-            devices.get(row["hardware"], row["hardware"]),
+            devices.get(row["hardware"]) or uploads.catalog().find(row["hardware"]).title,
             row["engine"] != baseline["engine"] and engines()[row["engine"]].title,
             row["kind"] in ("prefix_caching", "speculation") and row["change"],
         )

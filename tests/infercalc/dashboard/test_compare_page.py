@@ -1,5 +1,6 @@
 """Compare: one table of devices and precisions, and the curves that `sweep` gives."""
 
+import json
 import shlex
 
 import pytest
@@ -116,4 +117,7 @@ def test_a_refusal_leaves_the_choices(app, link):
 def test_the_chart_is_drawn_under_every_kind_of_load(app, link):
     page = app("Compare", {"with_hardware": "l40s", "view.figure": "ttft_ms"} | link)
     assert not page.errors
-    assert "Output tokens/s a GPU" in page.test.get("plotly_chart")[0].proto.spec
+    band = json.loads(page.test.get("plotly_chart")[0].proto.spec)["data"][0]
+    assert band["name"] == "Frontier"
+    assert min(band["x"]) > 0 and min(band["y"]) > 0
+    assert not any("m4-pro" in setup for setup in page.table("setup")["setup"])
