@@ -56,9 +56,9 @@ def _options(name: str) -> Mapping[str, str] | None:
 
 
 def _configs() -> list[Upload]:
-    """The uploaded models that a run can name. It names a copy in the data folder."""
+    """The uploaded models that a run can name. A stored run needs a copy of the config."""
     guest = visitor()
-    return [each for each in guest.workspace.of_kind("model") if each.config and guest.trusted]
+    return [each for each in guest.workspace.of_kind("model") if each.config or not guest.trusted]
 
 
 def submit(label: str, doing: str, action: Callable[[], object]) -> None:

@@ -14,7 +14,6 @@ from infercalc_calc.estimate.deploy import Context
 from infercalc_calc.inputs.kinds import AcceptLength, Degree, Drafted, Limit
 from infercalc_calc.inputs.shared import AdaptersAndImages
 from infercalc_calc.model.load import Origin, load_config, load_model, locate
-from infercalc_calc.model.model import Model
 from infercalc_calc.model.sources.gguf_header import read_header
 from infercalc_hardware.catalog import load_catalog
 from infercalc_intake.errors import InputError
@@ -98,7 +97,7 @@ def completed(
             wanted.append(f"{said}, which does not identify it: give --{name}.")
     if wanted:
         raise InputError(" ".join(sentence[0].upper() + sentence[1:] for sentence in wanted))
-    model = model_of(fields["model"])
+    model = context.find_model(fields["model"])
     if "weight_dtype" in fields:
         fields["weight_dtype"] = model.weight_precision(fields["weight_dtype"]).name
     if "kv_dtype" in fields:
@@ -108,11 +107,6 @@ def completed(
     assumed = {name: value for name, value in usual.items() if name not in fields}
     flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in assumed.items())
     return fields | assumed, [f"assumed: {flags}"] if assumed else []
-
-
-def model_of(name: str) -> Model:
-    """A local model has an absolute name by now; an id must not become a folder so named."""
-    return load_model(name, local=Path(name).is_absolute())
 
 
 def lasting_name(spec: str) -> str:

@@ -20,7 +20,7 @@ from infercalc_measure.loads import per_replica
 from infercalc_measure.measurement import Count, Measurement, Positive, with_notes
 from infercalc_measure.progress import Failure
 from infercalc_measure.startup.logged import Startup
-from infercalc_measure.stated import USUAL, completed, model_of
+from infercalc_measure.stated import USUAL, completed
 
 STARTUP_LOG = "start-up log"
 LENGTHS = ("input_tokens", "output_tokens")
@@ -168,7 +168,7 @@ def _split(tokens: float, fields: Mapping[str, Any]) -> dict[str, float]:
 
 def _mismatch(found: ToolResult, fields: Mapping[str, Any], context: Context) -> str | None:
     """What the file says that rules out the model or the device named for it."""
-    architecture = model_of(fields["model"]).architecture
+    architecture = context.find_model(fields["model"]).architecture
     # A GGUF file has no vision tower, and may hold a tied table twice.
     fewest = params_text(architecture) * (1 - PARAMS_SLACK)
     table = architecture.vocab * architecture.hidden

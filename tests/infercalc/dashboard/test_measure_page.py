@@ -135,7 +135,7 @@ def test_a_filter_with_no_match_can_be_cleared(app, slow_runs, link):
     assert "the median error is" in page.press("Show all runs").answer
 
 
-@pytest.mark.parametrize("trusted", [True])
+@pytest.mark.parametrize("trusted", [True, False])
 def test_an_uploaded_config_can_be_the_model_of_an_import(app, trusted):
     page = app("Measure", OWN_RUNS, trusted=trusted).upload("Model config", "tiny.json", CONFIG)
     page.choose("Model that ran", page.scenario["model"], run=False)
