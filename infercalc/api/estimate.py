@@ -90,6 +90,7 @@ def _explained(priced: PricedDeployment, workload: Workload, row: Row, context: 
     timing = time_details(priced, workload, batch, result["decode_limit"] == "bandwidth")
     result |= timing if result["tpot_ms"] else dict.fromkeys(timing)
     result |= {
+        "output_tok_s_per_device": row["output_tok_s"] and row["output_tok_s"] / result["devices"],
         "profile": context.profile.name,
         "infercalc_version": __version__,
         "warnings": [*load_warnings(flags), *setup_warnings(priced, context)],

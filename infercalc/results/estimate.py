@@ -188,6 +188,8 @@ class Estimate(ReplicaFigures):
     """Remedies: changes to the inputs that were tried, and make it fit."""
     nearest: list[dict[str, Any]]
     """Nearest: the most similar published measurements."""
+    output_tok_s_per_device: float | None
+    """Tokens/s a device: the throughput ÷ the devices."""
     longest_context: int
     """Longest context: the tokens that all these users can have at once."""
     device_bytes: int

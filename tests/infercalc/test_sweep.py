@@ -24,7 +24,7 @@ def test_a_sweep_agrees_with_single_estimates():
         one = infercalc.estimate(row["model"], "h100-sxm", **{name: row[name] for name in axes})
         assert row.pop("warnings") == " | ".join(one["warnings"])
         assert row.pop("error") is None
-        assert row.pop("output_tok_s_per_device") == pytest.approx(one["output_tok_s"] / row["tp"])
+        assert row["output_tok_s_per_device"] == pytest.approx(one["output_tok_s"] / row["tp"])
         del row["frontier"]
         assert row == pytest.approx({name: one[name] for name in row})
 
