@@ -4,7 +4,8 @@ from functools import partial
 
 import streamlit as st
 
-from infercalc.dashboard import inputs, link, state, tables, text, uploads, workloads
+from infercalc.dashboard import inputs, link, state, tables, text, uploads
+from infercalc.dashboard.planning import workloads
 from infercalc.dashboard.visitor import visitor
 from infercalc.export import to_json
 from infercalc_calc.model.load import load_upload

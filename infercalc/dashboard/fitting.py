@@ -3,7 +3,7 @@
 from functools import partial
 
 from infercalc.api.fits import fits_in
-from infercalc.dashboard import progress, replica, state, tables, text, uploads
+from infercalc.dashboard import replica, state, tables, text, uploads, waiting
 from infercalc.results import headings
 from infercalc.words.estimate import plural
 from infercalc.words.warnings import memory_size_note
@@ -18,7 +18,7 @@ _COLUMNS = headings(
 
 def show(context: Context) -> None:
     given = replica.card_inputs()
-    with progress.showing("Trying every preset"):
+    with waiting.showing("Trying every preset"):
         rows = uploads.remembered("fits", given, lambda: fits_in(context, given))
     device = context.catalog.find(given["hardware"])
     if rows:

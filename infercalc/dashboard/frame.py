@@ -39,7 +39,7 @@ def show() -> None:
 def page(title: str) -> None:
     guest, view = visitor(), VIEWS[title]
     with serving(guest):
-        with st.spinner("Reading your file", show_time=True):
+        with st.spinner("Reading", show_time=True):
             inputs.take_edits(guest)
         state.read_url(title)
         state.write_url()

@@ -8,21 +8,17 @@ import streamlit as st
 
 from infercalc import formatting as form
 from infercalc.api.plan import plan_in
-from infercalc.dashboard import (
-    alternatives,
-    documents,
-    inputs,
-    one_plan,
-    progress,
-    question,
-    question_fields,
-    tables,
-    text,
-    uploads,
-    workloads,
-)
+from infercalc.dashboard import inputs, tables, text, uploads, waiting
 from infercalc.dashboard.headlines import BASES, plan_cards
 from infercalc.dashboard.labels import in_page_words
+from infercalc.dashboard.planning import (
+    alternatives,
+    documents,
+    one_plan,
+    question,
+    question_fields,
+    workloads,
+)
 from infercalc.report.workloads import workloads_of
 from infercalc.words.plan import relax_text
 from infercalc_calc.estimate.deploy import Context
@@ -60,7 +56,7 @@ def _planned(context: Context, given: dict[str, str]) -> Row:
     trace, period = uploads.one("plan.trace"), uploads.one("plan.busy_period")
     asked = given, trace, period, context.find_model(given["model"])
     whole = given | {"trace": trace and trace.value, "busy_period": period and period.value}
-    with progress.showing("Planning") as done:
+    with waiting.showing("Planning") as done:
         return uploads.remembered("plan", asked, lambda: plan_in(context, whole, done))
 
 

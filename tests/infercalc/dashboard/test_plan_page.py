@@ -9,7 +9,8 @@ import pytest
 import infercalc
 from infercalc.api.context import make_context
 from infercalc.api.plan import plan_in
-from infercalc.dashboard import alternatives, documents, one_plan, question, tables
+from infercalc.dashboard import tables
+from infercalc.dashboard.planning import alternatives, documents, one_plan, question
 from infercalc.formatting import count, usd
 from infercalc_calc.model.sources import hub
 

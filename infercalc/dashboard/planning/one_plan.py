@@ -8,10 +8,11 @@ import streamlit as st
 
 from infercalc import formatting as form
 from infercalc.api.planning.one_plan import by_hour, load_curve, replay_plan, scenario_of
-from infercalc.dashboard import inputs, link, progress, question, state, text, uploads
+from infercalc.dashboard import inputs, link, state, text, uploads, waiting
 from infercalc.dashboard.charts import plan as charts
 from infercalc.dashboard.charts.base import draw
 from infercalc.dashboard.headlines import METRICS
+from infercalc.dashboard.planning import question
 from infercalc.report import figures
 from infercalc.report.workloads import Workload
 from infercalc.words.api import api_verdict, no_api
@@ -105,7 +106,7 @@ def _busy_period(context: Context, plan: Row, window: float | None) -> Trace | N
 def _replay(context: Context, plan: Row, window: float | None) -> None:
     found = plan
     if "replay_requests" not in plan:
-        with progress.showing("Replaying"):
+        with waiting.showing("Replaying"):
             found = replay_plan(context, plan, _busy_period(context, plan, window))
     times = ", ".join(
         f"{title} {form.ms(found[f'replay_{metric}_tail_ms'])}"

@@ -5,8 +5,9 @@ from functools import partial
 
 import streamlit as st
 
-from infercalc.dashboard import inputs, link, question, replica, state, text
-from infercalc.dashboard.question import PREFIX
+from infercalc.dashboard import inputs, link, replica, state, text
+from infercalc.dashboard.planning import question
+from infercalc.dashboard.planning.question import PREFIX
 from infercalc.dashboard.visitor import visitor
 from infercalc.dashboard.workspace import file_name
 from infercalc_calc.engines import engines

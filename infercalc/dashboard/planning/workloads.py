@@ -8,7 +8,8 @@ from typing import Any
 import streamlit as st
 
 from infercalc.api.plan import scenario_in, why_no_plan
-from infercalc.dashboard import documents, inputs, progress, question, state, tables, text, uploads
+from infercalc.dashboard import inputs, state, tables, text, uploads, waiting
+from infercalc.dashboard.planning import documents, question
 from infercalc.dashboard.visitor import visitor
 from infercalc.dashboard.workspace import file_name
 from infercalc.words.estimate import plural
@@ -118,7 +119,7 @@ def show_bill(context: Context) -> None:
     text.heading("The bill", "Each workload with the inputs that it had when you added it.")
     with text.reporting():
         content = scenario_text(bill).encode()
-        with progress.showing("Planning the bill") as done:
+        with waiting.showing("Planning the bill") as done:
             report = uploads.remembered(
                 "bill", content, lambda: scenario_in(context, content, None, done)
             )
