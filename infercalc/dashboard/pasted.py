@@ -65,4 +65,5 @@ def _read(line: str) -> tuple[dict[str, Any], list[str]]:
     validated(EstimateInputs, read | state.pick(["hardware"]))
     for name in read.keys() & {"model", "draft_model"}:  # a link to the Hub may carry a token
         read[name] = hub_id(str(read[name])) or read[name]
-    return read, warnings
+    fields = EstimateInputs.model_fields
+    return {name: v for name, v in read.items() if v != fields[name].default}, warnings
