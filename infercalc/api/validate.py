@@ -68,17 +68,9 @@ def validate_in(
 
 
 def _errors(rows: Rows, predicted: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Group by group, with MBU first. It is summarised in the place of the TPOT that gives it."""
-
-    def summary(names: Sequence[str]) -> list[dict[str, Any]]:
-        errors = np.array([[row[f"{name}_error"] for name in names] for row in predicted], float)
-        return error_summary(rows, np.log1p(errors))
-
-    mbu = [row for row in summary(["mbu"] * len(METRICS)) if row["metric"] == "tpot_ms"]
-    speeds = summary(METRICS)
-    groups = [row["group"] for row in speeds]
-    found = [*(row | {"metric": "mbu"} for row in mbu), *speeds]
-    return sorted(found, key=lambda row: groups.index(row["group"]))
+    metrics = (*METRICS, "mbu")
+    errors = np.array([[row[f"{name}_error"] for name in metrics] for row in predicted], float)
+    return error_summary(rows, np.log1p(errors), metrics)
 
 
 def _matching(

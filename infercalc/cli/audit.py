@@ -1,48 +1,19 @@
 """`infercalc audit`: a running server's own metrics, beside the prediction."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from infercalc import formatting as show
 from infercalc.api.audit import audit, scenario
 from infercalc.cli import output
 from infercalc.cli.flags import CatalogFlag, CommandFlag, ProfileFlag, with_flags
 from infercalc.cli.output import CsvFlag, JsonFlag
 from infercalc.cli.runs import STATED
+from infercalc.words.audit import LOAD, SPEED, figure_rows
 from infercalc_measure.audit.settings import Goals, RequestHints, Watch
 from infercalc_measure.stated import Stated
-
-_Shown = Mapping[str, tuple[str, Callable[[Any], str]]]
-_LOAD: _Shown = {
-    "duration_s": ("Seconds covered", show.number),
-    "replicas": ("Replicas", show.count),
-    "rate": ("Requests/s", show.number),
-    "peak_to_average": ("Peak ÷ average", show.number),
-    "input_tokens": ("Input tokens", show.number),
-    "output_tokens": ("Output tokens", show.number),
-    "prefix_share": ("Cache hits", show.percent),
-    "running": ("Running", show.number),
-    "waiting": ("Waiting", show.number),
-    "kv_usage": ("KV pool in use", show.percent),
-    "preemptions": ("Preemptions", show.count),
-    "error_rate": ("Failed", show.percent),
-    "accept_length": ("Accepted length", show.number),
-}
-_SPEED: _Shown = {
-    "input_tok_s": ("Input tokens/s", show.number),
-    "output_tok_s": ("Output tokens/s", show.number),
-    "ttft_ms": ("TTFT", show.ms),
-    "ttft_p95_ms": ("TTFT p95", show.ms),
-    "tpot_ms": ("TPOT", show.ms),
-    "tpot_p95_ms": ("TPOT p95", show.ms),
-    "latency_ms": ("Latency", show.ms),
-    "mbu": ("MBU", show.percent),
-    "mfu": ("MFU", show.percent),
-    "kv_tokens": ("KV pool, tokens", show.count),
-}
 
 
 @with_flags(Watch, Stated, Goals, RequestHints, meanings=STATED)
@@ -99,15 +70,10 @@ def _show(result: Mapping[str, Any]) -> None:
         {"Setup": f"{setup} on {result['hardware']}, tp {result['tp']}"}
         | {
             label: shown(result[name])
-            for name, (label, shown) in _LOAD.items()
+            for name, (label, shown) in LOAD.items()
             if result[name] is not None
         }
     )
-    rows = [
-        {"figure": label, "measured": shown(result[name]), "predicted": shown(predicted)}
-        for name, (label, shown) in _SPEED.items()
-        if (predicted := result.get(f"predicted_{name}")) or result[name]
-    ]
-    if rows:
+    if rows := figure_rows(result, SPEED):
         output.say()
         output.print_table(rows, {"figure": "", "measured": "Measured", "predicted": "Predicted"})

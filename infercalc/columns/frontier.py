@@ -4,34 +4,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infercalc_calc.arrays import Array, Index
-
 _SAME_WORK = ("model", "input_tokens", "output_tokens")
 
 
 def on_frontier(frame: pd.DataFrame) -> NDArray[np.bool_]:
     """The rows that no other beats in one of the two speeds while it matches them in the other.
 
-    A row's rivals have its model and lengths. One that does not carry its load has no part.
+    A row's rivals have its model and lengths. One that does not carry its load has no part. From
+    the fastest for a user downward, a row stays if its speed for a device is a record.
     """
     rows = np.flatnonzero(frame["fits"].to_numpy() & frame["ttft_ms"].notna().to_numpy())
     work = frame.groupby(list(_SAME_WORK), sort=False, observed=True).ngroup().to_numpy()
     user, device = (frame[name].to_numpy() for name in ("user_tok_s", "output_tok_s_per_device"))
+    rows = rows[np.argsort(-user[rows])]
+    rows = rows[device[rows] == pd.Series(device[rows]).groupby(work[rows]).cummax()]
+    records = pd.DataFrame({"work": work[rows], "user": user[rows], "device": device[rows]})
     found = np.zeros(len(frame), bool)
-    found[rows] = _unbeaten(work[rows].astype(np.intp), user[rows], device[rows])
+    found[rows] = _wins_ties(records, "user", "device") & _wins_ties(records, "device", "user")
     return found
 
 
-def _unbeaten(group: Index, x: Array, y: Array) -> NDArray[np.bool_]:
-    """From the highest x down, a point stays if its y is a record. Equal points stay together."""
-    order = np.lexsort((-y, -x, group))
-    group, x, y = group[order], x[order], y[order]
-    is_new = np.ones(len(order), bool)
-    is_new[1:] = (group[1:] != group[:-1]) | (x[1:] != x[:-1]) | (y[1:] != y[:-1])
-    group, y = group[is_new], y[is_new]
-    best = pd.Series(y).groupby(group).cummax().to_numpy()
-    is_record = np.ones(len(y), bool)
-    is_record[1:] = (group[1:] != group[:-1]) | (y[1:] > best[:-1])
-    found = np.empty(len(order), bool)
-    found[order] = is_record[np.cumsum(is_new) - 1]
-    return found
+def _wins_ties(records: pd.DataFrame, tied: str, other: str) -> NDArray[np.bool_]:
+    """Whether no rival that is as fast in one speed is faster in the other."""
+    best = records.groupby(["work", tied], sort=False)[other].transform("max")
+    return (records[other] == best).to_numpy()

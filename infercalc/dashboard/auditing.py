@@ -4,7 +4,7 @@ No field here takes an address or a path, so the dashboard contacts no server fo
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ from infercalc.dashboard import (
 )
 from infercalc.dashboard.visitor import visitor
 from infercalc.dashboard.workspace import file_name
+from infercalc.words.audit import LOAD, SPEED, figure_rows
 from infercalc.words.estimate import plural
 from infercalc_calc.estimate.deploy import Context
 from infercalc_intake.errors import InputError
@@ -36,27 +37,9 @@ _FORM = "audit"
 _TITLES = labels.WHAT_RAN | {"ttft_ms": "TTFT target, ms", "tpot_ms": "TPOT target, ms"}
 _MAIN = (*stating.MAIN, "duration_s", "ttft_ms", "tpot_ms")
 _MORE = (*stating.MORE, "served_model", "labels", "input_tokens", "output_tokens", "rate")
-_FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "mbu": ("MBU", form.percent),
-    "mfu": ("MFU", form.percent),
-    "ttft_ms": ("TTFT", form.ms),
-    "ttft_p95_ms": ("TTFT p95", form.ms),
-    "tpot_ms": ("TPOT", form.ms),
-    "tpot_p95_ms": ("TPOT p95", form.ms),
-    "output_tok_s": ("Output tokens/s", form.number),
-    "kv_tokens": ("KV pool, tokens", form.count),
-    "kv_usage": ("KV pool in use", form.percent),
-    "rate": ("Requests/s", form.number),
-    "input_tokens": ("Input tokens", form.number),
-    "output_tokens": ("Output tokens", form.number),
-    "prefix_share": ("Cache hits", form.percent),
-    "running": ("Running", form.number),
-    "waiting": ("Waiting", form.number),
-    "preemptions": ("Preemptions", form.count),
-}
+_FIGURES = {"mbu": SPEED["mbu"], **SPEED, **LOAD}
 _COLUMNS = {"figure": "Figure", "measured": "Measured", "predicted": "Predicted"}
 _TONES: dict[str, text.Tone] = {"healthy": "good", "oversized": "warning", "idle": "info"}
-_ADVICE_FOR_THE_COMMAND = re.compile(r": give --save FILE.*")  # the page has a button for it
 _DIGITS_IN_A_LINK = 4
 
 
@@ -131,21 +114,15 @@ def _submitted(context: Context) -> None:
 
 def _outcome(audited: Audited) -> None:
     result = audited.result
-    reason = _ADVICE_FOR_THE_COMMAND.sub(".", result["reason"])
     if result["error"]:
         text.answer(f"These figures cannot be those of this setup: {result['error']}", "bad")
     else:
         tone = _TONES.get(result["verdict"], "bad")
-        text.answer(f"{result['verdict'].capitalize()}. {reason}", tone)
+        text.answer(f"{result['verdict'].capitalize()}. {result['reason']}", tone)
     text.note(_setup(audited))
     text.notices(result["warnings"])
     _next_steps(audited)
-    rows = [
-        {"figure": label, "measured": shown(result[name]), "predicted": shown(predicted)}
-        for name, (label, shown) in _FIGURES.items()
-        if (predicted := result.get(f"predicted_{name}")) or result[name] is not None
-    ]
-    tables.table(rows, _COLUMNS, "audit", export=[result])
+    tables.table(figure_rows(result, _FIGURES), _COLUMNS, "audit", export=[result])
 
 
 def _setup(audited: Audited) -> str:

@@ -1,6 +1,6 @@
 """An audit's verdict and warnings, and the check of a logged pool, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from infercalc import formatting as show
@@ -12,6 +12,43 @@ from infercalc_measure.audit.traffic import Traffic
 NEARLY_IDLE = 0.05  # of what a lone replica holds
 POOLS_AGREE = 0.1
 _TARGETS = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "latency_ms": "latency"}
+_Shown = Mapping[str, tuple[str, Callable[[Any], str]]]
+LOAD: _Shown = {
+    "duration_s": ("Seconds covered", show.number),
+    "replicas": ("Replicas", show.count),
+    "rate": ("Requests/s", show.number),
+    "peak_to_average": ("Peak ÷ average", show.number),
+    "input_tokens": ("Input tokens", show.number),
+    "output_tokens": ("Output tokens", show.number),
+    "prefix_share": ("Cache hits", show.percent),
+    "running": ("Running", show.number),
+    "waiting": ("Waiting", show.number),
+    "kv_usage": ("KV pool in use", show.percent),
+    "preemptions": ("Preemptions", show.count),
+    "error_rate": ("Failed", show.percent),
+    "accept_length": ("Accepted length", show.number),
+}
+SPEED: _Shown = {
+    "input_tok_s": ("Input tokens/s", show.number),
+    "output_tok_s": ("Output tokens/s", show.number),
+    "ttft_ms": ("TTFT", show.ms),
+    "ttft_p95_ms": ("TTFT p95", show.ms),
+    "tpot_ms": ("TPOT", show.ms),
+    "tpot_p95_ms": ("TPOT p95", show.ms),
+    "latency_ms": ("Latency", show.ms),
+    "mbu": ("MBU", show.percent),
+    "mfu": ("MFU", show.percent),
+    "kv_tokens": ("KV pool, tokens", show.count),
+}
+
+
+def figure_rows(result: Mapping[str, Any], figures: _Shown) -> list[dict[str, str]]:
+    """Those of the figures that were measured or predicted, with both side by side."""
+    return [
+        {"figure": label, "measured": shown(result[name]), "predicted": shown(predicted)}
+        for name, (label, shown) in figures.items()
+        if (predicted := result.get(f"predicted_{name}")) or result[name] is not None
+    ]
 
 
 def verdict(
@@ -39,7 +76,7 @@ def verdict(
     if holds and needed == 1 and (used := (busy.offered_rate or 0) / holds) < NEARLY_IDLE:
         return "oversized", (
             f"The traffic takes {show.percent(used)} of what its one replica holds. Smaller "
-            "hardware may do: give --save FILE, and then run `infercalc plan --scenario FILE`."
+            "hardware may do: save this traffic as a scenario, and plan for it."
         )
     return "healthy", calm + size
 

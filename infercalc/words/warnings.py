@@ -6,7 +6,7 @@ from infercalc_calc.estimate.table import Doubt
 from infercalc_calc.model.parts import Role
 from infercalc_calc.profile.traits import MECHANISMS, scope_name
 from infercalc_calc.step.collectives import ASSUMED_NODE_NETWORK
-from infercalc_hardware.accelerator import Accelerator
+from infercalc_hardware.accelerator import UNKNOWN_VENDOR, Accelerator
 
 _LOAD_WARNINGS = {
     Doubt.NEEDS_ALL_MEMORY: "The engine would not start with these memory settings. The speeds "
@@ -109,8 +109,9 @@ def _evidence_warnings(priced: PricedDeployment, context: Context) -> list[str]:
         names = ", ".join(MECHANISMS[name] for name in priced.unbacked)
         found.append(f"No measurement backs this part of the result: {names}.")
     if priced.basis == "unmeasured":
+        vendor = deployment.accelerator.vendor.replace(UNKNOWN_VENDOR, "such")
         found.append(
-            f"No {deployment.accelerator.vendor} device has been measured, so the range is wide. "
+            f"No {vendor} device has been measured, so the range is wide. "
             "Measure and calibrate before you buy."
         )
     if profile.calibrated and priced.basis != "calibrated":

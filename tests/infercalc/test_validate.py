@@ -22,14 +22,14 @@ def test_measured_mbu_by_hand():
     assert (row["mbu_from"], row["peaks"]) == ("tpot", "datasheet")
 
 
-def test_mbu_has_its_own_error_and_leads_the_summary():
+def test_mbu_has_its_own_error():
     lengths = {"input_tokens": 900, "output_tokens": 200}
     runs = [RUN | lengths | {"tpot_ms": each} for each in (14, 20, 40)]
     result = infercalc.validate([*runs, RUN | lengths | {"ttft_ms": 90}])
     errors = sorted(abs(row["predicted_mbu"] / row["mbu"] - 1) for row in result["rows"][:3])
-    first = result["errors"][0]
-    assert (first["group"], first["metric"], first["rows"]) == ("all", "mbu", 3)
-    assert first["median"] == pytest.approx(errors[1], abs=1e-4)
+    mbu = next(row for row in result["errors"] if row["metric"] == "mbu")
+    assert (mbu["group"], mbu["rows"]) == ("all", 3)
+    assert mbu["median"] == pytest.approx(errors[1], abs=1e-4)
 
 
 def test_a_throughput_gives_an_mbu_only_where_prefill_is_a_small_share():

@@ -129,7 +129,9 @@ def _validated(
 
 
 def _overall(errors: tables.Rows) -> list[dict[str, Any]]:
-    return [dict(row) for row in errors if row["group"] == "all"]
+    """Those of all the runs, with MBU first."""
+    found = (dict(row) for row in errors if row["group"] == "all")
+    return sorted(found, key=lambda row: row["metric"] != "mbu")
 
 
 def _medians(errors: tables.Rows) -> str:

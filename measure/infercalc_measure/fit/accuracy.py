@@ -17,7 +17,9 @@ COVERAGE = 0.8
 Mask = NDArray[np.bool_]
 
 
-def error_summary(rows: Rows, errors: Array) -> list[dict[str, Any]]:
+def error_summary(
+    rows: Rows, errors: Array, metrics: Sequence[str] = METRICS
+) -> list[dict[str, Any]]:
     """Absolute percentage errors, as fractions, for all rows and for each class of them.
 
     `errors` is ln(predicted ÷ measured). `weighted` gives each (model shape, hardware) pair one
@@ -25,7 +27,7 @@ def error_summary(rows: Rows, errors: Array) -> list[dict[str, Any]]:
     """
     found, all_pairs = [], pairs(rows)
     for group, chosen in _groups(rows):
-        for metric, column in zip(METRICS, errors.T, strict=True):
+        for metric, column in zip(metrics, errors.T, strict=True):
             if not len(index := np.flatnonzero(chosen & ~np.isnan(column))):
                 continue
             size = np.abs(np.expm1(column[index]))

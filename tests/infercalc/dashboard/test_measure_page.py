@@ -96,11 +96,12 @@ def test_an_audit_gives_the_commands_numbers_and_one_click_plans_for_it(
 def test_published_runs_lead_with_the_commands_mbu(server, visit, cli, tmp_path):
     tab = visit(server, "measure", {"only.hardware": "l40s"})
     result = cli("validate", "--hardware", "l40s", "--json", "--csv", tmp_path / "cli.csv").json()
-    mbu = result["errors"][0]
+    mbu = next(row for row in result["errors"] if row["metric"] == "mbu")
     expect(tab.answer).to_contain_text(f"the median error is {percent(mbu['median'])} on MBU")
     expect(tab.page.locator(".js-plotly-plot")).to_contain_text("Predicted MBU, %")
     expect(tab.page.get_by_test_id("stDataFrame").locator("tbody tr").first).to_contain_text("MBU")
-    assert float(tab.rows("errors.csv")[0]["median"]) == mbu["median"]
+    downloaded = next(row for row in tab.rows("errors.csv") if row["metric"] == "mbu")
+    assert float(downloaded["median"]) == mbu["median"]
     assert tab.download("published.csv") == (tmp_path / "cli.csv").read_bytes()
 
 
@@ -187,9 +188,9 @@ def test_figures_that_cannot_be_true_get_no_verdict(app):
     assert "cannot be those of this setup" in page.words("ic-answer ic-bad")
 
 
-def test_advice_to_save_a_file_gives_way_to_the_button(app):
+def test_advice_to_save_the_traffic_names_no_flag(app):
     page = with_scrapes(app("Measure", AUDIT), later=scrape(12)).press("Audit")
-    assert page.answer.strip().endswith("Smaller hardware may do.")
+    assert page.answer.strip().endswith("save this traffic as a scenario, and plan for it.")
 
 
 @pytest.mark.parametrize("trusted", [True, False])
