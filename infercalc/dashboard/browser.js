@@ -13,7 +13,8 @@ if (!window.infercalcReady) {
   // Streamlit changes the path and the query in separate entries of the history, so Back would
   // stop at a page that the visitor never saw. Give each of the visitor's actions one entry.
   const push = history.pushState.bind(history);
-  let hasActed = false;
+  // The fields may be drawn, and typed in, just before this script runs.
+  let hasActed = navigator.userActivation?.isActive ?? false;
   for (const action of ["click", "keydown", "input", "change", "drop"]) {
     window.addEventListener(action, () => { hasActed = true; }, true);
   }
