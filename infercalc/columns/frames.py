@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pydantic import BaseModel, create_model
 
 from infercalc import __version__
@@ -17,7 +18,7 @@ from infercalc_calc.arrays import Array, Index
 from infercalc_calc.estimate.additions import with_image_tokens
 from infercalc_calc.estimate.deploy import Context, PricedDeployment, deploy
 from infercalc_calc.estimate.load import as_number, fill_workload
-from infercalc_calc.estimate.table import Doubt, estimate_columns, traffic_columns
+from infercalc_calc.estimate.table import Doubt, estimate_columns, traffic_figures
 from infercalc_calc.inputs.estimate import EstimateInputs, LoadInputs, ReplicaInputs
 from infercalc_calc.inputs.kinds import LOADS
 from infercalc_calc.traffic.workload import Load
@@ -85,14 +86,21 @@ def estimate_frame(
 def spread(values: Sequence[Any], codes: Index) -> Any:
     """`values[codes]` as a column: numbers as numbers, and text as categories."""
     if all(isinstance(value, bool) for value in values):
-        return np.array(values)[codes]
+        return _gathered(np.array(values), codes)
     if all(isinstance(value, int) for value in values):
-        return np.array(values, np.int32 if max(values) < 2**31 else np.int64)[codes]
+        return _gathered(np.array(values, np.int32 if max(values) < 2**31 else np.int64), codes)
     if any(isinstance(value, int | float) for value in values):
-        return np.array(values, float)[codes]
+        return _gathered(np.array(values, float), codes)
     places, names = pd.factorize(np.array(values, object))
     small = places.astype(np.min_scalar_type(-len(values)))
-    return pd.Categorical.from_codes(small[codes], pd.Index(names), validate=False)
+    return pd.Categorical.from_codes(_gathered(small, codes), pd.Index(names), validate=False)
+
+
+def _gathered(values: NDArray[Any], codes: Index) -> NDArray[Any]:
+    """Most columns have one value in every row, and filling is quicker than looking up."""
+    if len(np.unique(values)) > 1:
+        return values[codes]
+    return np.full(len(codes), values[0]) if values[0] else np.zeros(len(codes), values.dtype)
 
 
 def _estimates(
@@ -122,7 +130,7 @@ def _estimates(
 
     columns = {
         **by_setup([replica_echo(each) for each in setups]),
-        **traffic_columns(workload, percentile),
+        **traffic_figures(workload, percentile),
         "load": spread(LOADS, np.asarray(workload.load).astype(np.intp)),
         **results,
         **by_setup([replica_facts(each) for each in setups]),

@@ -14,7 +14,8 @@ def on_frontier(frame: pd.DataFrame) -> NDArray[np.bool_]:
     the fastest for a user downward, a row stays if its speed for a device is a record.
     """
     rows = np.flatnonzero(frame["fits"].to_numpy() & frame["ttft_ms"].notna().to_numpy())
-    work = frame.groupby(list(_SAME_WORK), sort=False, observed=True).ngroup().to_numpy()
+    codes = [pd.factorize(frame[name])[0] for name in _SAME_WORK]
+    work = np.ravel_multi_index(codes, [each.max() + 1 for each in codes])
     user, device = (frame[name].to_numpy() for name in ("user_tok_s", "output_tok_s_per_device"))
     rows = rows[np.argsort(-user[rows])]
     rows = rows[device[rows] == pd.Series(device[rows]).groupby(work[rows]).cummax()]

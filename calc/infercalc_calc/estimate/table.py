@@ -80,15 +80,21 @@ def _doubts(load: Workload, found: Columns, past_context: Any) -> Index:
     return np.asarray(sum(np.where(rows, int(doubt), 0) for doubt, rows in applies.items()))
 
 
-def traffic_columns(workload: Workload, percentile: Array) -> Columns:
+def traffic_figures(workload: Workload, percentile: Array) -> Columns:
     """The load as inputs of `estimate`: NaN where one does not apply to a row's kind of load."""
     is_open = workload.load == Load.OPEN
-    users = np.asarray(workload.concurrency).astype(np.int64).astype(object)
     return {
         **{name: np.asarray(values) for name, values in workload._asdict().items()},
         "requests": np.where(np.isfinite(workload.requests), workload.requests, np.nan),
-        "load": np.array(LOADS, dtype=object)[np.asarray(workload.load).astype(np.intp)],
-        "concurrency": np.where(workload.load <= Load.CLOSED, users, np.nan),
         "rate": np.where(is_open, workload.rate, np.nan),
         "percentile": np.where(is_open, percentile, np.nan),
+    }
+
+
+def traffic_columns(workload: Workload, percentile: Array) -> Columns:
+    """The same with loads by name and users as whole numbers, which is too slow for a sweep."""
+    users = np.asarray(workload.concurrency).astype(np.int64).astype(object)
+    return traffic_figures(workload, percentile) | {
+        "load": np.array(LOADS, dtype=object)[np.asarray(workload.load).astype(np.intp)],
+        "concurrency": np.where(workload.load <= Load.CLOSED, users, np.nan),
     }
