@@ -36,7 +36,7 @@ MANY_WORKERS = 1000
 MOST_COMBINED = 200
 _NEIGHBOURS = ("model", "hardware", "engine")
 _ENDS = ("", "_low", "_high")
-_KEPT = (*Headline.__annotations__, "cannot_start")
+_KEPT = (*Headline.__annotations__, "cannot_start", "image_tokens")
 
 
 def compare(

@@ -158,11 +158,12 @@ def _answer(
 ) -> Search:
     question = ask.question.model_copy(update=changes)
     demand = demand_of(question, context.find_model(question.model), ask.busy)
+    progress = progress or (lambda _: None)
     if question.requests:
         found = search_job(question, demand, context)
-        return settle_job(found) if ask.replays else found
+        return settle_job(found, progress) if ask.replays else found
     found = search(question, demand, context)
-    return settle(found, ask.busy, progress or (lambda _: None)) if ask.replays else found
+    return settle(found, ask.busy, progress) if ask.replays else found
 
 
 def _replicas_needed(context: Context, ask: Asked, found: Search) -> int | None:

@@ -100,7 +100,7 @@ def card_inputs() -> dict[str, str]:
 
 def refusal(result: Mapping[str, Any], context: Context) -> str | None:
     """Why a server would refuse the requests of an estimate, if it would."""
-    tokens = result["input_tokens"] + result.get("image_tokens", 0) + result["output_tokens"]
+    tokens = result["input_tokens"] + result["image_tokens"] + result["output_tokens"]
     limit = result["max_model_len"] or context.find_model(result["model"]).max_context
     if not limit or tokens <= limit:
         return None

@@ -149,15 +149,15 @@ def _rounded(value: float | None) -> float | None:
 
 def _column(key: str, title: str, values: "pd.Series[Any]") -> Any:
     if values.dtype != float:
-        return st.column_config.TextColumn(title, width=_width(values))
+        return st.column_config.TextColumn(title, width=_width(title, values))
     style = "%.1f%%" if key.endswith(_FRACTIONS) else "localized"
     if _is_price(key, values):
         style = "%,.2f" if values.min() >= 1 else "%,.3f"
     return st.column_config.NumberColumn(title, format=style)
 
 
-def _width(texts: "pd.Series[Any]") -> int | None:
+def _width(title: str, texts: "pd.Series[Any]") -> int | None:
     """The grid fits a column to its usual text, and would cut the few long names in it."""
     lengths = texts.dropna().map(len)
     is_cut = 2 * lengths.median() < lengths.max() <= _LONGEST_NAME
-    return int(_PIXELS_A_LETTER * (lengths.max() + 3)) if is_cut else None
+    return int(_PIXELS_A_LETTER * (max(lengths.max(), len(title)) + 3)) if is_cut else None

@@ -17,6 +17,8 @@ class ComparisonRow(Headline):
     """Backed by measurement: some measurement covers all that the row rests on."""
     cannot_start: str | None
     """Cannot start: as in an estimate."""
+    image_tokens: int
+    """Image tokens: as in an estimate."""
     replicas: int
     """Replicas: the devices, the throughput and the bill are those of all together."""
     output_tok_s_per_device: float | None

@@ -20,6 +20,7 @@ from infercalc_calc.serving.replay import replay
 from infercalc_calc.serving.replay.requests import draw_requests
 from infercalc_calc.traffic.lengths import longest_among
 from infercalc_calc.traffic.workload import Load
+from infercalc_intake.text import Progress
 
 REPLAYED_PLANS = 3
 MOST_REQUESTS, MOST_PLAYED = 12_000, 8  # in one replay, and its replicas
@@ -121,7 +122,7 @@ def _options(search: Search, paces: dict[int, Pace]) -> list[Option]:
     return options
 
 
-def settle_job(search: Search) -> Search:
+def settle_job(search: Search, progress: Progress = lambda _: None) -> Search:
     """With the best plans sized by a replay of a few replicas' shares of a run."""
     if search.question.replica_rate:
         return search
@@ -130,6 +131,7 @@ def settle_job(search: Search) -> Search:
         due = next((x for x in best if x.pace and not x.pace.replayed_requests), None)
         if due is None:
             return search
+        progress(best.index(due) / len(best))
         others = [each for each in (*search.options, *search.over_limit) if each.row != due.row]
         search = search.ranked([*others, *_replayed(search, due)])
 
