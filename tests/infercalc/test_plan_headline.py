@@ -26,7 +26,6 @@ ASKED = {"model": "meta-llama/Llama-3.1-8B-Instruct", "hardware": "h100-sxm", "u
         ({"rate": 300, "replicas": 2}, "fleet_rate", number),
         ({"rate": 3, "replicas": 2}, "fleet_rate", number),
     ],
-    ids=str,
 )
 def test_a_headline_is_short_and_has_the_recommended_plans_figure(question, key, form):
     report = plan_in(make_context(), ASKED | question)
