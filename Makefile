@@ -8,8 +8,10 @@ WORKERS ?= --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-
 run: $(VENV)/.measure
 	$(BIN)/infercalc dashboard $(ARGS)
 
-# A worker for each core, with one thread. tests/conftest.py groups the tests.
+# A worker for each core, with one thread. tests/conftest.py groups the tests. Many start a
+# process of their own, which should not have to compile the source again.
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q infercalc infercalc_intake calc hardware measure
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest $(WORKERS) $(ARGS)
 
 check: $(VENV)/.dev

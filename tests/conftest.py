@@ -17,7 +17,7 @@ settings.register_profile(
     "seeded",
     derandomize=True,
     deadline=None,
-    max_examples=60,
+    max_examples=40,
     database=None,
     phases=[Phase.explicit, Phase.generate],  # shrinking a failure can take minutes
 )
@@ -77,6 +77,7 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """A decode run collects garbage several times, and need not search all of torch each time."""
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -19,7 +19,7 @@ _COLUMNS = (*Measurement.model_fields, "num_gpus", "devices")
 _ALIASES = aliases_of(_COLUMNS)
 _SPELLINGS = spellings((), _ALIASES)
 _DERIVED = ("mbu", "mbu_from", "peaks", "basis", "error", "refused", "added", "warnings")
-_NOT_INPUTS = (*_DERIVED, *(f"{name}_error" for name in RESULTS))
+_NOT_INPUTS = (*_DERIVED, *(f"{name}_error" for name in (*RESULTS, "mbu")))
 
 
 class Sheet(NamedTuple):

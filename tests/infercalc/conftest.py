@@ -11,7 +11,9 @@ def browser():
     with sync_playwright() as playwright:
         path = shutil.which("chromium") or shutil.which("chromium-browser")
         try:
-            chromium = playwright.chromium.launch(executable_path=path, args=[NO_OTHER_HOSTS])
+            chromium = playwright.chromium.launch(
+                executable_path=path, args=[NO_OTHER_HOSTS, "--disable-gpu"]
+            )
         except Error:
             if path:
                 raise

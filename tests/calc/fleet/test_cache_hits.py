@@ -169,7 +169,7 @@ def test_a_log_has_its_own_sessions(log):
 
 
 def test_with_separate_pools_the_prefill_workers_keep_the_prefixes():
-    asked = {"hardware": "h100-sxm", "tp": 1, "turns": 9, "think_s": 1, "rate": 60, "pools": "any"}
+    asked = {"hardware": "h100-sxm", "tp": 1, "turns": 9, "think_s": 1, "rate": 20, "pools": "any"}
     plans = infercalc.plan(MODEL, input_tokens=4000, tpot_ms=15, ttft_ms=2000, **asked, replay=True)
     [pooled] = (plan for plan in plans if plan["prefill_workers"])
     assert pooled["cache_hit_rate"] == pytest.approx(0.8, abs=0.03)  # 9 new parts, of 45

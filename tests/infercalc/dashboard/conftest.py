@@ -13,11 +13,13 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 from urllib.parse import urlencode
 
 import httpx
 import pytest
 from playwright.sync_api import expect
+from streamlit.components.v2.component_manager import BidiComponentManager
 from streamlit.testing.v1 import AppTest
 
 from infercalc.dashboard.visitor import Visitor
@@ -26,6 +28,12 @@ PATIENCE_S = 25
 expect.set_options(timeout=PATIENCE_S * 1000)
 # AppTest itself warns, on every run, that it has no server.
 logging.getLogger("streamlit.runtime.scriptrunner_utils.script_run_context").disabled = True
+
+
+@pytest.fixture(autouse=True)
+def no_search_for_components(monkeypatch):
+    """Each new AppTest would read every installed package's metadata. The pages use none."""
+    monkeypatch.setattr(BidiComponentManager, "discover_and_register_components", Mock())
 
 
 def _one_page(title):
@@ -261,7 +269,8 @@ def visit(browser):
     contexts, strays = [], []
 
     def open_tab(server, path="", link=None):
-        contexts.append(browser.new_context(viewport={"width": 1440, "height": 1000}))
+        size = {"width": 1440, "height": 1000}
+        contexts.append(browser.new_context(viewport=size, reduced_motion="reduce"))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_S * 1000)
         own = (server.url, "data:", "blob:")

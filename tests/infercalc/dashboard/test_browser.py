@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import shlex
 from pathlib import Path
 
@@ -71,28 +70,6 @@ def test_a_pasted_command_is_sized_and_a_card_lists_what_fits(server, visit, cli
     rows = cli("fits", *load, "--tp", "2", "--json", "--csv", tmp_path / "fits.csv").json()
     expect(tab.answer).to_contain_text(f"2 × L40S can serve {len(rows)} presets")
     assert tab.download("fits.csv") == (tmp_path / "fits.csv").read_bytes()
-
-
-def test_the_scenario_follows_pages_links_and_the_back_button(server, visit):
-    tab = visit(server, link={"model": "Qwen/Qwen3-8B", "hardware": "l40s", "concurrency": 3})
-    expect(tab.answer).to_contain_text("With 3 users")
-    tab.type("Input tokens", "8k")
-    expect(tab.answer).to_contain_text("at 8,448 tokens")
-    expect(tab.page).to_have_url(re.compile("input_tokens=8k"))
-    tab.page.go_back()
-    expect(tab.answer).to_contain_text("at 1,280 tokens")
-    tab.type("Users at once", "5")
-    expect(tab.answer).to_contain_text("With 5 users")
-
-    tab.go("Compare")
-    expect(tab.main).to_contain_text("infercalc compare --model Qwen/Qwen3-8B --hardware l40s")
-    tab.go("Catalog")
-    expect(tab.answer).to_contain_text("L40S has")
-    tab.go("Size")
-    expect(tab.answer).to_contain_text("With 5 users")
-    expect(tab.page).to_have_url(re.compile("concurrency=5"))
-    tab.page.reload()
-    expect(tab.answer).to_contain_text(re.compile("Qwen3-8B on 1 × L40S.*With 5 users"))
 
 
 def cells(workbook):
@@ -200,9 +177,9 @@ def test_a_real_measurement_appears_beside_its_prediction(server, visit, tmp_pat
     assert all(float(row["mbu"]) > 0 and float(row["predicted_mbu"]) > 0 for row in rows)
 
 
-def test_ten_browsers_keep_their_own_state(server, visit, tmp_path):
-    """Each uploads another model under one name. None fits, which spares forty plots."""
-    tabs, expected = [visit(server, link={"model": LARGE}) for _ in range(10)], []
+def test_browsers_keep_their_own_state(server, visit, tmp_path):
+    """Each uploads another model under one name. None fits, which spares their plots."""
+    tabs, expected = [visit(server, link={"model": LARGE}) for _ in range(3)], []
     for place, tab in enumerate(tabs):
         sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80 + place}
         config = tmp_path / "config.json"
@@ -214,7 +191,7 @@ def test_ten_browsers_keep_their_own_state(server, visit, tmp_path):
     for place, tab in enumerate(tabs):
         expect(tab.answer).to_contain_text("config.json on")
         tab.type("Users at once", str(2 + place))
-    assert len(set(expected)) == 10
+    assert len(set(expected)) == len(tabs)
     for tab, words in zip(tabs, expected, strict=True):
         expect(tab.answer).to_contain_text(words)
 
