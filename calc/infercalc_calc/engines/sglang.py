@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from infercalc_calc.engines.container import LEADER, RANK, Container, Member, Router
 from infercalc_calc.engines.deployment import GIB, Deployment, Footprint, MemoryBudget, Settings
-from infercalc_calc.engines.engine import (
-    Engine,
+from infercalc_calc.engines.engine import Engine, padded_experts
+from infercalc_calc.engines.flag_values import (
     draft_values,
     expert_values,
     interpret_adapters,
@@ -15,7 +15,6 @@ from infercalc_calc.engines.engine import (
     interpret_experts_and_pools,
     loading_values,
     narrow_cache,
-    padded_experts,
     past_one,
 )
 from infercalc_calc.engines.options import Option, Reading, Values

@@ -5,13 +5,8 @@ import shlex
 from typing import ClassVar
 
 from infercalc_calc.engines.deployment import Deployment, Footprint, MemoryBudget, Settings
-from infercalc_calc.engines.engine import (
-    BEFORE_AMPERE,
-    Engine,
-    narrow_cache,
-    padded_experts,
-    past_one,
-)
+from infercalc_calc.engines.engine import BEFORE_AMPERE, Engine, padded_experts
+from infercalc_calc.engines.flag_values import narrow_cache, past_one
 from infercalc_calc.engines.options import Option, Reading, Values
 from infercalc_calc.engines.release import Release
 from infercalc_hardware.accelerator import Accelerator

@@ -15,8 +15,8 @@ from infercalc_calc.engines.container import (
     Router,
 )
 from infercalc_calc.engines.deployment import GIB, Deployment, Footprint, MemoryBudget, Settings
-from infercalc_calc.engines.engine import (
-    Engine,
+from infercalc_calc.engines.engine import Engine, padded_experts
+from infercalc_calc.engines.flag_values import (
     draft_values,
     expert_values,
     interpret_adapters,
@@ -24,7 +24,6 @@ from infercalc_calc.engines.engine import (
     interpret_experts_and_pools,
     loading_values,
     narrow_cache,
-    padded_experts,
     past_one,
     running_width,
 )

@@ -4,7 +4,8 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from infercalc_calc.engines.deployment import Deployment
-from infercalc_calc.engines.engine import EAGLE_PLACEHOLDER, Engine
+from infercalc_calc.engines.engine import Engine
+from infercalc_calc.engines.flag_values import EAGLE_PLACEHOLDER
 from infercalc_calc.inputs.kinds import Routing
 from infercalc_calc.model.sources.hub import hub_id
 
