@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pydantic import BaseModel, create_model
 
 from infercalc import __version__
@@ -86,21 +85,14 @@ def estimate_frame(
 def spread(values: Sequence[Any], codes: Index) -> Any:
     """`values[codes]` as a column: numbers as numbers, and text as categories."""
     if all(isinstance(value, bool) for value in values):
-        return _gathered(np.array(values), codes)
+        return np.array(values)[codes]
     if all(isinstance(value, int) for value in values):
-        return _gathered(np.array(values, np.int32 if max(values) < 2**31 else np.int64), codes)
+        return np.array(values, np.int32 if max(values) < 2**31 else np.int64)[codes]
     if any(isinstance(value, int | float) for value in values):
-        return _gathered(np.array(values, float), codes)
+        return np.array(values, float)[codes]
     places, names = pd.factorize(np.array(values, object))
     small = places.astype(np.min_scalar_type(-len(values)))
-    return pd.Categorical.from_codes(_gathered(small, codes), pd.Index(names), validate=False)
-
-
-def _gathered(values: NDArray[Any], codes: Index) -> NDArray[Any]:
-    """Most columns have one value in every row, and filling is quicker than looking up."""
-    if len(np.unique(values)) > 1:
-        return values[codes]
-    return np.full(len(codes), values[0]) if values[0] else np.zeros(len(codes), values.dtype)
+    return pd.Categorical.from_codes(small[codes], pd.Index(names), validate=False)
 
 
 def _estimates(
